@@ -1,0 +1,1 @@
+"""A streaming hybrid collaborative-filtering recommender."""

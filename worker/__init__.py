@@ -1,0 +1,1 @@
+"""The deployed service and its command line. Not a stable Python API."""
