@@ -1,0 +1,119 @@
+"""Every setting of a worker. The command line derives a flag and an environment variable from each field."""
+
+import ipaddress
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from hybridcf.errors import HybridcfError
+
+# No dot or colon: they end the namespace in topic names and Redis keys, so "a" could reach into "a.b".
+NAMESPACE_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
+MIN_TOKEN_LENGTH = 16
+CHOICES = {
+    "kafka_security_protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
+    "kafka_sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
+    "log_format": ("text", "json"),
+    "log_level": ("debug", "info", "warning", "error"),
+}
+
+
+class SettingsError(HybridcfError):
+    """A setting has a value that cannot work."""
+
+
+def variable(name: str) -> str:
+    """The environment variable of a setting."""
+    return f"HYBRIDCF_{name.upper()}"
+
+
+def _setting(default: Any, help: str, *, secret: bool = False) -> Any:
+    return field(default=default, repr=not secret, metadata={"help": help, "secret": secret})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Checked once, on construction. An empty string means that a text setting is not set."""
+
+    kafka: str = _setting("127.0.0.1:9092", "Kafka's bootstrap servers, separated by commas.")
+    redis: str = _setting(
+        "redis://127.0.0.1:6379/0", "Redis's URL. Use rediss://:PASSWORD@HOST for TLS and a password.", secret=True
+    )
+    namespace: str = _setting("hybridcf", "The start of every topic, consumer group and Redis key.")
+
+    rating_min: float = _setting(0.0, "The lowest rating on the scale.")
+    rating_max: float = _setting(5.0, "The highest rating on the scale.")
+    require_catalogue: bool = _setting(False, "Keep items that were never registered out of lists.")
+
+    tune_interval_s: float = _setting(300.0, "Seconds between tuning rounds. 0 turns the timer off.")
+    tune_window: int = _setting(0, "Latest ratings in the tuning window. 0 leaves the choice to each model.")
+    tune_budget_s: float = _setting(15.0, "Seconds that one model's tuning round may take.")
+
+    http_host: str = _setting("127.0.0.1", "The address that HTTP binds. Any but loopback needs a token.")
+    http_port: int = _setting(6066, "The port of the health checks, metrics, POST /requests and the dashboard.")
+    http_token: str = _setting("", "The bearer token for everything over HTTP but the health checks.", secret=True)
+
+    log_format: str = _setting("text", "text or json.")
+    log_level: str = _setting("info", "debug, info, warning or error.")
+
+    partitions: int = _setting(4, "Partitions of each ratings and request topic that the worker creates.")
+    replication: int = _setting(0, "Replicas of each topic that the worker creates. 0 takes the broker's default.")
+    session_timeout_s: float = _setting(10.0, "Seconds until Kafka hands a silent worker's partitions to the others.")
+    stall_timeout_s: float = _setting(60.0, "Seconds without progress after which /healthz fails.")
+
+    kafka_security_protocol: str = _setting("PLAINTEXT", "PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.")
+    kafka_sasl_mechanism: str = _setting("PLAIN", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.")
+    kafka_username: str = _setting("", "The SASL user name.")
+    kafka_password: str = _setting("", "The SASL password.", secret=True)
+    kafka_ca_file: str = _setting("", "A PEM file of the authorities that sign the brokers' certificates.")
+    kafka_cert_file: str = _setting("", "A PEM file of this client's certificate, for mutual TLS.")
+    kafka_key_file: str = _setting("", "A PEM file of this client's private key, for mutual TLS.")
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            _require(getattr(self, name) in choices, name, f"one of {', '.join(choices)}")
+        _require(bool(self.kafka.strip()), "kafka", "HOST:PORT, such as 127.0.0.1:9092")
+        _require(
+            self.redis.startswith(("redis://", "rediss://", "unix://")),
+            "redis",
+            "a URL such as redis://127.0.0.1:6379/0",
+        )
+        _require(
+            NAMESPACE_PATTERN.fullmatch(self.namespace) is not None,
+            "namespace",
+            "up to 100 letters, digits, '-' and '_', starting with a letter or digit",
+        )
+        _require(math.isfinite(self.rating_min), "rating_min", "a finite number")
+        _require(self.rating_min < self.rating_max < math.inf, "rating_max", f"above {variable('rating_min')}")
+        for name in ("tune_interval_s", "tune_window", "replication"):
+            _require(0 <= getattr(self, name) < math.inf, name, "0 or more")
+        for name in ("tune_budget_s", "partitions", "session_timeout_s", "stall_timeout_s"):
+            _require(0 < getattr(self, name) < math.inf, name, "above 0")
+        _require(0 < self.http_port < 65536, "http_port", "between 1 and 65535")
+        if self.http_token:
+            _require(len(self.http_token) >= MIN_TOKEN_LENGTH, "http_token", f"{MIN_TOKEN_LENGTH} characters or more")
+        if self.kafka_security_protocol.startswith("SASL"):
+            for name in ("kafka_username", "kafka_password"):
+                _require(bool(getattr(self, name)), name, f"set when Kafka uses {self.kafka_security_protocol}")
+
+    @property
+    def rating_range(self) -> tuple[float, float]:
+        return self.rating_min, self.rating_max
+
+    @property
+    def http_on_loopback(self) -> bool:
+        return is_loopback(self.http_host)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _require(holds: bool, name: str, expected: str) -> None:
+    # The value is left out, because it may be a secret.
+    if not holds:
+        raise SettingsError(f"{variable(name)} (--{name.replace('_', '-')}) must be {expected}.")
