@@ -1,0 +1,55 @@
+"""Real Kafka and real Redis, started once for the whole run. Tests keep apart by namespace."""
+
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+
+from worker.local import LocalKafka, LocalRedis, free_port
+from worker.settings import Settings
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _without_the_developers_settings():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("HYBRIDCF_") and not name.startswith("HYBRIDCF_TEST_"):
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    with LocalKafka(tmp_path_factory.mktemp("kafka")) as server:
+        yield server
+        server.kill()
+
+
+@pytest.fixture(scope="session")
+def redis(tmp_path_factory):
+    with LocalRedis(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def new_settings(kafka, redis):
+    """Makes settings for the shared servers, each with a namespace and an HTTP port of its own."""
+
+    def make(**changes):
+        own = {"namespace": f"test-{uuid.uuid4().hex[:8]}", "http_port": free_port(), "tune_interval_s": 0}
+        return Settings(**{"kafka": kafka.address, "redis": redis.url} | own | changes)
+
+    return make
+
+
+@pytest.fixture
+def settings(new_settings):
+    return new_settings()
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not (folder := os.environ.get("HYBRIDCF_TEST_DATA")):
+        pytest.skip("HYBRIDCF_TEST_DATA does not name the folder of public data sets")
+    return Path(folder)

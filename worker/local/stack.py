@@ -1,0 +1,107 @@
+"""Kafka, Redis and workers together, started side by side and stopped in order."""
+
+import dataclasses
+import fcntl
+import http.client
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Self
+
+from worker.local.kafka import LocalKafka
+from worker.local.redis import LocalRedis
+from worker.local.server import LOOPBACK, LocalStackError, Server
+from worker.settings import Settings, variable
+
+
+def as_environment(settings: Settings) -> dict[str, str]:
+    """The variables that give a command these settings."""
+    return {variable(name): str(value) for name, value in dataclasses.asdict(settings).items()}
+
+
+class LocalWorker(Server):
+    """`hybridcf worker` in a process of its own. It is ready when /readyz says so."""
+
+    name = "The worker"
+    port_flag = "--http-port"
+
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        super().__init__(folder, settings.http_port)
+        self.settings = settings
+
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self.port}"
+
+    def environment(self) -> Mapping[str, str]:
+        return os.environ | as_environment(self.settings)
+
+    def prepare(self) -> Sequence[str]:
+        return [sys.executable, "-m", "worker", "worker"]
+
+    def is_ready(self) -> bool:
+        try:
+            with closing(http.client.HTTPConnection(LOOPBACK, self.port, timeout=5)) as connection:
+                connection.request("GET", "/readyz")
+                return connection.getresponse().status == 200
+        except (OSError, http.client.HTTPException):
+            return False
+
+
+class LocalStack:
+    """Kafka and Redis are ready on entry. On exit the workers stop first, so that they can drain."""
+
+    def __init__(self, folder: Path, kafka_port: int | None = None, redis_port: int | None = None) -> None:
+        self.folder = folder
+        self.kafka = LocalKafka(folder / "kafka", kafka_port)
+        self.redis = LocalRedis(folder / "redis", redis_port)
+        self.workers: list[LocalWorker] = []
+        self._cleanup = ExitStack()
+
+    def connect(self, settings: Settings) -> Settings:
+        """The same settings, pointed at this Kafka and Redis."""
+        return dataclasses.replace(
+            settings, kafka=self.kafka.address, redis=self.redis.url, kafka_security_protocol="PLAINTEXT"
+        )
+
+    def start_workers(self, settings: Settings, n_workers: int = 1) -> None:
+        """Start workers on consecutive HTTP ports, and wait until they answer."""
+        for number in range(len(self.workers), len(self.workers) + n_workers):
+            own = dataclasses.replace(self.connect(settings), http_port=settings.http_port + number)
+            self.workers.append(LocalWorker(self.folder / f"worker-{number + 1}", own))
+            self.workers[-1].start(wait=False)
+        for worker in self.workers:
+            worker.wait_until_ready()
+
+    def require_running(self) -> None:
+        for server in (self.kafka, self.redis, *self.workers):
+            server.require_running()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as cleanup:
+            self._lock_folder(cleanup)
+            self.kafka.require_free_port()
+            cleanup.enter_context(self.redis)
+            cleanup.enter_context(self.kafka)
+            cleanup.callback(self._stop_workers)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._cleanup.close()
+
+    def _lock_folder(self, cleanup: ExitStack) -> None:
+        # Two Redis servers on one append-only file would ruin it.
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = cleanup.enter_context((self.folder / "lock").open("w"))
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise LocalStackError(f"{self.folder} is in use by another stack. Stop it, or choose a --dir.") from None
+
+    def _stop_workers(self) -> None:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Server.stop, self.workers))
