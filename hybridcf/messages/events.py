@@ -1,0 +1,150 @@
+"""Ratings, registrations and catalogue events: as they are sent, and as checked changes to the state."""
+
+import math
+from typing import Annotated, Literal
+
+import msgspec
+
+from hybridcf.errors import InvalidEventError
+from hybridcf.messages.encoding import Decoder
+from hybridcf.messages.values import (
+    MILLISECONDS_FROM,
+    Attributes,
+    Id,
+    SentAttributes,
+    Timestamp,
+    check_rating,
+    check_title,
+    clean_attributes,
+    event_time,
+    id_text,
+)
+
+Side = Literal["user", "item"]
+
+MARK_BYTES = 32
+ErasureMark = Annotated[str, msgspec.Meta(pattern=f"^[0-9a-f]{{{2 * MARK_BYTES}}}$", max_length=2 * MARK_BYTES)]
+
+
+class RatingEvent(msgspec.Struct, omit_defaults=True, gc=False):
+    """A rating. A `rating` of null withdraws it."""
+
+    user_id: Id
+    item_id: Id
+    rating: float | None
+    timestamp: Timestamp | None = None
+    deleted: None = None
+
+
+class UserEvent(msgspec.Struct, omit_defaults=True):
+    """A user's `attributes`, their erasure (`deleted`), or an exported `erasure_mark`, which stands for the id."""
+
+    user_id: Id | None = None
+    attributes: SentAttributes | None = None
+    deleted: bool | None = None
+    erasure_mark: ErasureMark | None = None
+    timestamp: Timestamp | None = None
+
+
+class ItemEvent(msgspec.Struct, omit_defaults=True):
+    """Any of an item's `title`, `attributes` and `available`, its erasure (`deleted`), or an `erasure_mark`."""
+
+    item_id: Id | None = None
+    title: str | None = None
+    attributes: SentAttributes | None = None
+    available: bool | None = None
+    deleted: bool | None = None
+    erasure_mark: ErasureMark | None = None
+    timestamp: Timestamp | None = None
+
+
+class Registration(msgspec.Struct, tag=True, array_like=True):
+    """A checked change to a user or an item. None leaves a field as it was."""
+
+    id: str
+    time: float
+    attributes: Attributes | None = None
+    title: str | None = None
+    available: bool | None = None
+
+
+class Erasure(msgspec.Struct, tag=True, array_like=True):
+    id: str
+    time: float
+
+
+class RestoredMark(msgspec.Struct, tag=True, array_like=True):
+    """An erasure known only by the key and the keyed hash of the id."""
+
+    mark: bytes
+    time: float
+
+
+Change = Registration | Erasure | RestoredMark
+
+_decode_rating = Decoder(RatingEvent).decode
+_decode_user = Decoder(UserEvent).decode
+_decode_item = Decoder(ItemEvent).decode
+
+
+def read_rating(
+    value: bytes | None, packed: bool, received: float, now: float, scale: tuple[float, float]
+) -> tuple[str, str, float, float]:
+    """A record of the ratings topic as (user id, item id, rating, time). A withdrawal's rating is NaN.
+
+    `received` is the Kafka record's time and `now` the clock, both in seconds.
+
+    >>> read_rating(b'{"user_id": 1, "item_id": "i7", "rating": 4.5}', False, 1e9, 1e9, (0, 5))
+    ('1', 'i7', 4.5, 1000000000.0)
+    """
+    if value is None:
+        raise InvalidEventError('a tombstone means nothing on this topic; withdraw a rating with "rating": null')
+    event = _decode_rating(value, packed)
+    rating, time = event.rating, event.timestamp
+    if rating is None:
+        rating = math.nan
+    elif not scale[0] <= rating <= scale[1]:
+        check_rating(rating, scale)
+    # Past Unix seconds are their own event time, and this function runs once for every rating.
+    if not (type(time) is float and 0 <= time <= received and time <= now < MILLISECONDS_FROM):
+        time = event_time(time, received, now)
+    return id_text(event.user_id, "user_id"), id_text(event.item_id, "item_id"), rating, time
+
+
+def read_change(
+    side: Side, key: bytes | None, value: bytes | None, packed: bool, received: float, now: float
+) -> Change:
+    """A record of the users or the items topic."""
+    if value is None:
+        return Erasure(_tombstone_id(key), event_time(None, received, now))
+    event = _decode_user(value, packed) if side == "user" else _decode_item(value, packed)
+    return check_change(event, received, now)
+
+
+def check_change(event: UserEvent | ItemEvent, received: float, now: float) -> Change:
+    time = event_time(event.timestamp, received, now)
+    if event.erasure_mark is not None:
+        return RestoredMark(bytes.fromhex(event.erasure_mark), time)
+    subject = id_text(event.user_id, "user_id") if isinstance(event, UserEvent) else id_text(event.item_id, "item_id")
+    if event.deleted:
+        return Erasure(subject, time)
+    attributes = None if event.attributes is None else clean_attributes(event.attributes)
+    if isinstance(event, UserEvent):
+        if attributes is None:
+            raise InvalidEventError("a registration needs attributes, which may be {}")
+        return Registration(subject, time, attributes)
+    if event.title is not None:
+        check_title(event.title)
+    elif attributes is None and event.available is None:
+        raise InvalidEventError("an item event needs at least one of title, attributes and available")
+    return Registration(subject, time, attributes, event.title, event.available)
+
+
+def _tombstone_id(key: bytes | None) -> str:
+    try:
+        text = (key or b"").decode()
+    except UnicodeError:
+        text = ""
+    if not text or not text.isprintable():
+        raise InvalidEventError("a tombstone's key must be the id as printable UTF-8")
+    return id_text(text, "a tombstone's key")
