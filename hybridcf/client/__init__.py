@@ -1,5 +1,15 @@
-"""The recommender's verbs over Kafka."""
+"""The recommender's verbs over Kafka, blocking and asynchronous."""
 
-from hybridcf.client.access import KafkaAccess
+from hybridcf.client.access import AccessError, KafkaAccess
+from hybridcf.client.clients import AsyncClient, Client
+from hybridcf.client.sender import ClientError, KafkaUnavailableError, NoAnswerError
 
-__all__ = ["KafkaAccess"]
+__all__ = [
+    "AccessError",
+    "AsyncClient",
+    "Client",
+    "ClientError",
+    "KafkaAccess",
+    "KafkaUnavailableError",
+    "NoAnswerError",
+]

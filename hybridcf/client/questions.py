@@ -1,0 +1,142 @@
+"""The verbs that ask, as a request and a way to read its answer. Nothing here touches the network."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypedDict, TypeVar, Unpack
+
+import msgspec
+
+from hybridcf.client.events import Time, as_plain
+from hybridcf.errors import RequestError
+from hybridcf.messages.answers import Answer, Failure, Prediction, Profile, ScoredItem, ScoredUser, Status
+from hybridcf.messages.requests import ModelName, Position, Request, check_request
+
+Result = TypeVar("Result")
+
+ENTRY_TYPES: dict[str, Any] = {"predict": Prediction, "similar_users": ScoredUser, "audience": ScoredUser}
+_DECODERS = {entry: msgspec.json.Decoder(Answer[entry]) for entry in (ScoredItem, ScoredUser, Prediction)}  # type: ignore[valid-type]
+
+
+class Options(TypedDict, total=False):
+    """What any request may say. `after` replaces the client's own writes: with `[]` it waits for nothing."""
+
+    model: ModelName
+    timestamp: Time | None
+    after: Iterable[Position | Mapping[str, Any]] | None
+
+
+class ListOptions(Options, total=False):
+    offset: int
+    exclude: Iterable[str | int] | None
+    candidates: Iterable[str | int] | None
+    filter: Mapping[str, Mapping[str, Any]] | None
+    diversity: float
+    explain: bool
+
+
+@dataclass
+class Question(Generic[Result]):
+    request: Request
+    read: Callable[[bytes], Result]
+
+
+def recommend(
+    user_id: str | int | None = None,
+    n: int = 10,
+    *,
+    user_ids: Iterable[str | int] | None = None,
+    history: Iterable[tuple[str | int, float] | Mapping[str, Any]] | None = None,
+    attributes: Mapping[str, Any] | None = None,
+    **options: Unpack[ListOptions],
+) -> Question[list[ScoredItem]]:
+    """The best items for a user, a group (`user_ids`), or a visitor's `history` of (item id, rating), oldest first."""
+    if history is not None:
+        history = [past if isinstance(past, Mapping) else {"item_id": past[0], "rating": past[1]} for past in history]
+    return _picking(_items, user_id=user_id, user_ids=user_ids, history=history, attributes=attributes, n=n, **options)
+
+
+def predict(user_id: str | int, item_id: str | int, **options: Unpack[Options]) -> Question[float]:
+    """The rating that the user would give the item."""
+    return _picking(
+        lambda answer: answer.items[0].rating, kind="predict", user_id=user_id, item_ids=[item_id], **options
+    )
+
+
+def predict_many(
+    user_id: str | int, item_ids: Iterable[str | int], **options: Unpack[Options]
+) -> Question[list[float]]:
+    """The ratings that the user would give the items, in the order asked."""
+    return _picking(_ratings, kind="predict", user_id=user_id, item_ids=item_ids, **options)
+
+
+def similar_items(item_id: str | int, n: int = 10, **options: Unpack[ListOptions]) -> Question[list[ScoredItem]]:
+    """The items most like this one."""
+    return _picking(_items, kind="similar_items", item_id=item_id, n=n, **options)
+
+
+def similar_users(user_id: str | int, n: int = 10, **options: Unpack[ListOptions]) -> Question[list[ScoredUser]]:
+    """The users most like this one."""
+    return _picking(_items, kind="similar_users", user_id=user_id, n=n, **options)
+
+
+def audience(item_id: str | int, n: int = 10, **options: Unpack[ListOptions]) -> Question[list[ScoredUser]]:
+    """The users who have not rated the item and would like it most."""
+    return _picking(_items, kind="audience", item_id=item_id, n=n, **options)
+
+
+def profile(user_id: str | int, **options: Unpack[Options]) -> Question[Profile]:
+    """A user's attributes, rating figures and preferred values."""
+    return _picking(lambda answer: answer.profile, kind="profile", user_id=user_id, **options)
+
+
+def status(**options: Unpack[Options]) -> Question[Status]:
+    """How many users, items and ratings are being served."""
+    return _picking(lambda answer: answer.status, kind="status", **options)
+
+
+def ask(fields: Mapping[str, Any]) -> Question[Answer[Any]]:
+    """Send a request as it is written on the topic. Returns the whole answer, with its source and weights version."""
+    return _picking(lambda answer: answer, **fields)
+
+
+def ask_json(fields: Mapping[str, Any]) -> Question[bytes]:
+    """As `ask`, but returns the answer as the worker sent it, an error included."""
+    return Question(_checked(fields), bytes)
+
+
+def read_answer(kind: str, sent: bytes) -> Answer[Any]:
+    answer: Answer[Any] = _DECODERS[ENTRY_TYPES.get(kind, ScoredItem)].decode(sent)
+    return answer
+
+
+def require_success(answer: Answer[Any]) -> Answer[Any]:
+    if answer.error is not None:
+        raise RequestError(answer.error.code, answer.error.message)
+    return answer
+
+
+def failed(error: RequestError) -> Answer[Any]:
+    return Answer(error=Failure(error.code, error.message))
+
+
+def _picking(pick: Callable[[Any], Any], /, **fields: Any) -> Question[Any]:
+    request = _checked(fields)
+    return Question(request, lambda sent: pick(require_success(read_answer(request.kind, sent))))
+
+
+def _checked(fields: Mapping[str, Any]) -> Request:
+    for name in ("request_id", "reply_to"):
+        if fields.get(name) is not None:
+            raise RequestError("invalid", f"the client sets {name} itself")
+    try:
+        return check_request(msgspec.to_builtins(fields, enc_hook=as_plain))
+    except TypeError as error:
+        raise RequestError("invalid", f"the request holds a value that JSON cannot carry: {error}") from None
+
+
+def _items(answer: Answer[Any]) -> list[Any]:
+    return answer.items or []
+
+
+def _ratings(answer: Answer[Prediction]) -> list[float]:
+    return [prediction.rating for prediction in _items(answer)]

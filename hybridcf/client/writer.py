@@ -1,0 +1,163 @@
+"""Publishes events in batches, and remembers where they landed, for read-your-writes."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from hybridcf.client.access import KafkaAccess
+from hybridcf.client.sender import ClientError, KafkaUnavailableError, Sender
+from hybridcf.messages.requests import Position
+
+MAX_UNDELIVERED = 100_000
+CHUNK = 5000
+POLL_S = 0.05
+# Once one worker has applied a record, the others have after this long, or are not answering at all.
+FORGET_APPLIED_AFTER_S = 60.0
+
+Offsets = dict[tuple[str, int], int]
+
+
+class _Batch:
+    """The events published between two calls of `flush`, which waits for these and not for later ones."""
+
+    def __init__(self, offsets: Offsets) -> None:
+        self.n_sent = 0
+        self.n_reported = 0
+        self.n_failed = 0
+        self.failure: tuple[KafkaError, str] | None = None
+        self._offsets = offsets
+
+    def report(self, error: KafkaError | None, message: Message) -> None:
+        if error is None:
+            self._offsets[message.topic(), message.partition()] = message.offset()  # type: ignore[index, assignment]
+        else:
+            self.n_failed += 1
+            self.failure = error, message.topic() or ""
+        self.n_reported += 1
+
+
+class Writer:
+    """Safe to share between threads. Delivery reports are served by the callers, because a thread of its own would
+    have to win the interpreter's lock once for every event."""
+
+    def __init__(self, access: KafkaAccess, timeout_s: float) -> None:
+        config = {
+            "enable.idempotence": True,
+            "compression.type": "lz4",
+            "linger.ms": 5,
+            "queue.buffering.max.messages": 2 * MAX_UNDELIVERED,
+        }
+        self._sender = Sender(access, config)
+        self._timeout_s = timeout_s
+        self._known_topics: set[str] = set()
+        self._offsets: Offsets = {}
+        self._applied: dict[Position, float] = {}
+        self._batches = deque([_Batch(self._offsets)])
+        self._erased_at = 0.0
+        self._sending = threading.Lock()
+        self._polling = threading.Lock()
+
+    @property
+    def idle(self) -> bool:
+        """True if `flush` has nothing to wait for and nothing to raise."""
+        return len(self._batches) == 1 and self._batches[-1].n_sent == 0
+
+    def has_room(self, topic: str) -> bool:
+        """True if one more event would not have to wait."""
+        return topic in self._known_topics and len(self._sender.producer) < MAX_UNDELIVERED
+
+    def publish(self, topic: str, keys: Sequence[str | bytes], values: Sequence[bytes], *, erases: bool) -> None:
+        if topic not in self._known_topics:
+            self._sender.partitions(topic, self._timeout_s)
+            self._known_topics.add(topic)
+        if not erases and time.monotonic() - self._erased_at < 0.001:
+            time.sleep(0.001)  # Kafka's clock counts milliseconds, and an erasure covers the whole of its own.
+        for start in range(0, len(values), CHUNK):
+            self._make_room()
+            self._produce(topic, keys[start : start + CHUNK], values[start : start + CHUNK])
+        if erases:
+            self._erased_at = time.monotonic()
+
+    def flush(self) -> None:
+        """Wait until Kafka has every event published so far. Raises, once, for those that it did not take."""
+        with self._sending:
+            last = self._batches[-1]
+            self._batches.append(_Batch(self._offsets))
+            waiting = list(self._batches)[:-1]
+        n_left, deadline = -1, 0.0
+        while (n_now := sum(batch.n_sent - batch.n_reported for batch in waiting)) > 0:
+            if n_now != n_left:
+                n_left, deadline = n_now, time.monotonic() + self._timeout_s
+            self._require_time(deadline)
+            with self._polling:
+                if any(batch.n_reported < batch.n_sent for batch in waiting):
+                    # Unlike poll, flush sends without lingering. Briefly, because it waits for later events too.
+                    self._sender.producer.flush(0.002)
+        self._retire_through(last)
+
+    def positions(self) -> list[Position]:
+        """The last delivered record of each partition, unless every worker has long since applied it."""
+        now = time.monotonic()
+        positions = [Position(*partition, offset) for partition, offset in self._offsets.copy().items()]
+        self._applied = {each: self._applied[each] for each in positions if each in self._applied}
+        return [each for each in positions if now - self._applied.get(each, now) < FORGET_APPLIED_AFTER_S]
+
+    def note_applied(self, positions: Sequence[Position]) -> None:
+        for position in positions:
+            self._applied.setdefault(position, time.monotonic())
+
+    def close(self) -> None:
+        try:
+            self.flush()
+        except KafkaUnavailableError:
+            n_lost = len(self._sender.producer)
+            raise KafkaUnavailableError(
+                f"Closed with {n_lost:,} events that Kafka at {self._sender.access.servers} has not confirmed. "
+                "Publish them again once it is back."
+            ) from None
+        finally:
+            self._sender.producer.purge()
+
+    def _produce(self, topic: str, keys: Sequence[str | bytes], values: Sequence[bytes]) -> None:
+        produce = self._sender.producer.produce
+        with self._sending:
+            batch = self._batches[-1]
+            report = batch.report
+            try:
+                for key, value in zip(keys, values, strict=True):
+                    produce(topic, value, key, on_delivery=report)
+                    batch.n_sent += 1
+            except KafkaException as error:
+                raise self._sender.explain(error.args[0], topic) from None
+            except BufferError:
+                raise ClientError("Too many events are waiting for Kafka. Call flush() more often.") from None
+
+    def _make_room(self) -> None:
+        if len(self._sender.producer) < CHUNK:
+            return
+        deadline = time.monotonic() + self._timeout_s
+        with self._polling:
+            self._sender.producer.poll(0)
+            while len(self._sender.producer) >= MAX_UNDELIVERED:
+                self._require_time(deadline)
+                self._sender.producer.poll(POLL_S)
+
+    def _require_time(self, deadline: float) -> None:
+        if time.monotonic() > deadline:
+            raise KafkaUnavailableError(
+                f"Kafka at {self._sender.access.servers} has confirmed no event for {self._timeout_s:g} s. "
+                "Check that it is running."
+            )
+
+    def _retire_through(self, last: _Batch) -> None:
+        n_failed, failure = 0, None
+        with self._sending:
+            while last in self._batches:
+                batch = self._batches.popleft()
+                n_failed, failure = n_failed + batch.n_failed, batch.failure or failure
+        if failure is not None:
+            cause = self._sender.explain(*failure)
+            raise type(cause)(f"{n_failed:,} of the events were not published. {cause}")
