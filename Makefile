@@ -1,0 +1,63 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+LIBRARY := $(shell find hybridcf -name '*.py')
+
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: help install demo test lint chaos bench schemas clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+
+install: $(VENV)/.installed $(VENV)/.kernels ## Install into .venv
+	@$(BIN)/hybridcf compile
+
+demo: $(VENV)/.installed $(VENV)/.kernels ## See it work. DATA=path uses your files, ARGS=--exit ends it afterwards
+	@exec $(BIN)/hybridcf demo $(if $(DATA),"$(DATA:~/%=$(HOME)/%)") $(ARGS)
+
+test: lint $(VENV)/.kernels ## Lint, types and all tests, on real Kafka and Redis
+	$(BIN)/hybridcf compile
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev ## Ruff, mypy and the import rules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/python -m mypy
+	$(BIN)/lint-imports
+
+chaos: $(VENV)/.installed-dev install ## The fault suite, for longer
+	HYBRIDCF_TEST_CHAOS=1 $(BIN)/python -m pytest tests/faults $(ARGS)
+
+bench: $(VENV)/.installed-dev install ## The benchmarks. DATA=path uses your files
+	$(BIN)/python -m benchmarks $(if $(DATA),"$(DATA:~/%=$(HOME)/%)") $(ARGS)
+
+schemas: $(VENV)/.installed ## Write schemas/ from the message types
+	$(BIN)/python -m hybridcf.schemas schemas
+
+clean: ## Remove .venv and what was built
+	rm -rf $(VENV) build dist *.egg-info
+	find hybridcf worker tests -name __pycache__ -prune -exec rm -rf {} +
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or later is needed. Name one: make PYTHON=python3.11 $(MAKECMDGOALS)"; exit 1; }
+	@$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing into $(VENV)"
+	@$(INSTALL) --editable '.[local,plots]'
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing into $(VENV), with the tools for development"
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@ $(VENV)/.installed
+
+# numba notices a change in a kernel's own file, but not in a kernel that it calls from another.
+$(VENV)/.kernels: $(LIBRARY) | $(BIN)/pip
+	@find hybridcf -name '*.nb[ic]' -delete
+	@touch $@
+
+unexport NUMBA_CACHE_DIR
