@@ -1,55 +1,98 @@
-"""Reads the MovieLens and MovieTweetings layouts into memory."""
+"""Reads files into memory."""
 
-import json
-import re
-from collections.abc import Iterable
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from hybridcf.files.dataset import Attributes, Dataset, Item
+from hybridcf.files.catalogue import Catalogue
+from hybridcf.files.dataset import Dataset, Item
+from hybridcf.files.options import ReadOptions
+from hybridcf.files.ratings import Ratings
+from hybridcf.files.reading import Files, Paths, as_paths
+from hybridcf.files.report import FileError, Rejection, Report
+from hybridcf.files.table import Texts
 
-_GENRES = (
-    "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy "
-    "Film-Noir Horror Musical Mystery Romance Sci-Fi Thriller War Western"
-)
-_IN_FOLDERS = ("u.data", "u.user", "u.item", "ratings.dat", "users.dat", "movies.dat")
-
-
-def _rows(path: Path, separator: str, encoding: str = "latin-1") -> list[list[str]]:
-    return [line.split(separator) for line in path.read_text(encoding).split("\n") if line]
-
-
-def _film(title: str, genres: list[str]) -> Item:
-    year = re.search(r"\((\d{4})\)", title)
-    return Item(title, {"genre": genres} | ({"year": int(year[1])} if year else {}))
+_USUAL_SCALES = ((0.0, 5.0), (0.0, 10.0), (0.0, 100.0))
+# Fewer ratings than this share beyond a usual scale are slips, not a wider scale.
+_STRAY_SHARE = 0.01
 
 
-def load_dataset(paths: str | Path | Iterable[str | Path]) -> Dataset:
-    """Read files and folders; ratings stay in file order, and item files are joined by id."""
-    given = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
-    files = [f for p in given for f in ([p / n for n in _IN_FOLDERS if (p / n).exists()] if p.is_dir() else [p])]
-    rows: list[list[str]] = []
-    users: dict[str, Attributes] = {}
-    items: dict[str, Item] = {}
-    for file in sorted(files, key=lambda file: file.suffix == ".jsonl"):
-        if file.name == "u.user":
-            users |= {r[0]: {"age": int(r[1]), "gender": r[2], "occupation": r[3]} for r in _rows(file, "|")}
-        elif file.name == "users.dat":
-            users |= {r[0]: {"age": int(r[2]), "gender": r[1], "occupation": r[3]} for r in _rows(file, "::")}
-        elif file.name == "u.item":
-            for r in _rows(file, "|"):
-                items[r[0]] = _film(r[1], [g for g, flag in zip(_GENRES.split(), r[5:], strict=True) if flag == "1"])
-        elif file.name == "movies.dat":
-            for r in _rows(file, "::", "latin-1" if file.with_name("users.dat").exists() else "utf-8"):
-                items[r[0]] = _film(r[1], r[2].split("|") if r[2] else [])
-        elif file.suffix == ".jsonl":
-            for fields in map(json.loads, file.read_bytes().splitlines()):
-                item = items.setdefault(fields.pop("item_id"), Item())
-                item.attributes = (item.attributes or {}) | fields
-        else:
-            rows += _rows(file, "::" if file.suffix == ".dat" else "\t")
-    columns = np.array(rows, dtype=object).reshape(-1, 4).T
-    ratings = columns[2].astype(np.float32)
-    scale = (0.0, 10.0 if ratings.max(initial=0) > 5 else 5.0)
-    return Dataset(given[0].name, columns[0], columns[1], ratings, columns[3].astype(np.float64), users, items, scale)
+def load_dataset(paths: Paths, options: ReadOptions | None = None, report: Report | None = None) -> Dataset:
+    """Read whatever `hybridcf import` reads. Ratings stay in file order.
+
+    A bad row is an error, unless a `report` is there to take it. Without `options.scale`, the scale is the first of
+    0 to 5, 0 to 10 and 0 to 100 that holds the ratings.
+    """
+    options, report, paths = options or ReadOptions(), report or Report(_refuse), as_paths(paths)
+    files = Files(paths, options, report)
+    users, items = files.catalogue("users", report), files.catalogue("items", report)
+    batches, scale = _ratings_and_scale(files, report)
+    data = Dataset(
+        name=paths[0].resolve().name,
+        user_ids=_shared_strings([batch.user_ids for batch in batches]),
+        item_ids=_shared_strings([batch.item_ids for batch in batches]),
+        ratings=_values(batches).astype(np.float32),
+        times=np.concatenate([np.empty(0), *(batch.times for batch in batches)]),
+        users={user_id: entry.attributes or {} for user_id, entry in _entries(users).items()},
+        items=_entries(items),
+        rating_range=scale,
+    )
+    for catalogue, side in ((users, "user_ids"), (items, "item_ids")):
+        if erased := _erasure_times(catalogue):
+            data = data.take(data.times > np.array([erased.get(subject, -np.inf) for subject in getattr(data, side)]))
+    return data
+
+
+def _refuse(rejection: Rejection) -> None:
+    raise FileError(f"{rejection}.")
+
+
+def _ratings_and_scale(files: Files, report: Report) -> tuple[list[Ratings], tuple[float, float]]:
+    if files.options.scale:
+        return list(files.ratings(report)), files.options.scale
+    trial = Report()
+    batches = list(files.ratings(trial))
+    values = _values(batches)
+    scale = files.exported_scale or _scale(values[~np.isnan(values)])
+    if trial.n_rejected or ((values < scale[0]) | (values > scale[1])).any():
+        # Only the readers can name the lines, so they run again, knowing the scale.
+        files.options = replace(files.options, scale=scale)
+        return list(files.ratings(report)), scale
+    report.notes += trial.notes
+    return batches, scale
+
+
+def _values(batches: list[Ratings]) -> NDArray[np.float64]:
+    return np.concatenate([np.empty(0), *(batch.values for batch in batches)])
+
+
+def _scale(ratings: NDArray[np.float64]) -> tuple[float, float]:
+    for low, high in _USUAL_SCALES:
+        if ((ratings < low) | (ratings > high)).sum() <= _STRAY_SHARE * len(ratings):
+            return low, high
+    return min(0.0, float(ratings.min())), max(1.0, float(ratings.max()))
+
+
+def _shared_strings(columns: list[Texts]) -> NDArray[np.object_]:
+    """Every row of one id points at the same string."""
+    ids = pa.chunked_array(columns, pa.string()).dictionary_encode().combine_chunks()
+    strings: NDArray[np.object_] = np.array(ids.dictionary.to_pylist(), object)[ids.indices.to_numpy()]
+    return strings
+
+
+def _erasure_times(catalogue: Catalogue) -> dict[str, float]:
+    return {erasure.id: erasure.time for erasure in sorted(catalogue.erasures, key=lambda erasure: erasure.time)}
+
+
+def _entries(catalogue: Catalogue) -> dict[str, Item]:
+    erased = _erasure_times(catalogue)
+    entries: dict[str, Item] = {}
+    for change in catalogue.registrations():
+        if change.time > erased.get(change.id, -np.inf):
+            entry = entries.setdefault(change.id, Item())
+            for field in ("title", "attributes", "available"):
+                if (value := getattr(change, field)) is not None:
+                    setattr(entry, field, value)
+    return entries

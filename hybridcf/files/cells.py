@@ -1,0 +1,80 @@
+"""Whole columns of text as ids and as numbers."""
+
+import unicodedata
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hybridcf.files.options import ReadOptions
+from hybridcf.files.table import Batch, Texts, mask, matches, rewrite
+from hybridcf.messages.limits import MAX_ID_BYTES
+
+_NUMBER = r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?"
+
+
+def plain_spaces(text: str) -> str:
+    """Text copied from a web page has no-break spaces, which no filter would match."""
+    return text.replace("\xa0", " ").replace("\u202f", " ")
+
+
+def plain_digits(text: str) -> str:
+    """A number typed in another script, or set in type, as ASCII."""
+    if text.isascii():
+        return text
+    digits = "".join(str(unicodedata.decimal(character, character)) for character in plain_spaces(text))
+    return digits.translate({0x2212: "-", 0x2019: "'", 0xFF0E: "."})
+
+
+def read_numbers(texts: Texts) -> NDArray[np.float64]:
+    """NaN where a cell is no finite number. A comma is a decimal mark: ratings and times have no thousands."""
+    try:
+        numbers = texts.cast(pa.float64())
+    except pa.ArrowInvalid:
+        texts = rewrite(texts, ~mask(pc.string_is_ascii(texts)), plain_digits)
+        texts = pc.replace_substring(pc.utf8_ltrim(texts, "+"), ",", ".")
+        numbers = pc.if_else(matches(texts, _NUMBER), texts, "nan").cast(pa.float64())
+    values = numbers.to_numpy()
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def read_ids(batch: Batch, name: str, options: ReadOptions) -> Texts:
+    ids = batch.text(name)
+    column = batch.columns.get(name)
+    if isinstance(column, list) and not set(map(type, column)) <= {str, int}:
+        is_whole = matches(ids, r"-?\d+")
+        is_id = np.array([type(value) is str for value in column]) | is_whole
+        batch.reject(~is_id, name, "is neither text nor a whole number")
+    elif not isinstance(column, list | None) and not _holds_ids(column.type):
+        batch.reject(~matches(ids, r"-?\d+"), name, "is neither text nor a whole number")
+    elif batch.table.cells == "text" and options.ids != "text":
+        ids = _undo_number_formats(batch, name, ids, options)
+    sizes = pc.binary_length(ids).to_numpy()
+    batch.reject((sizes == 0) | (sizes > MAX_ID_BYTES), name, f"is longer than {MAX_ID_BYTES} bytes")
+    return ids
+
+
+def _holds_ids(arrow_type: pa.DataType) -> bool:
+    return not (pa.types.is_floating(arrow_type) or pa.types.is_boolean(arrow_type) or pa.types.is_nested(arrow_type))
+
+
+def _undo_number_formats(batch: Batch, name: str, ids: Texts, options: ReadOptions) -> Texts:
+    """Spreadsheets and data frames rewrite the id 12 as 12.0, and 123456789012 as 1.23457E+11."""
+    if not mask(pc.match_substring_regex(pc.unique(ids), r"[.,+]")).any():
+        return ids
+    has_fraction, has_exponent = matches(ids, r"\d+[.,]0+"), matches(ids, r"\d([.,]\d+)?[eE]\+\d+")
+    batch.stop_at(
+        has_exponent,
+        name,
+        "looks like a long id that a spreadsheet has rounded. Export it again with the column as text, "
+        "or pass --ids text if it is really spelt so.",
+    )
+    if options.ids is None:
+        batch.stop_at(
+            has_fraction,
+            name,
+            "looks like a whole number that was saved with a fraction. Pass --ids numbers to drop the fraction, "
+            "or --ids text to keep it.",
+        )
+    return pc.replace_substring_regex(ids, r"^(\d+)[.,]0+$", r"\1")
