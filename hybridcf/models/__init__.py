@@ -1,0 +1,1 @@
+"""The three models, which read one state."""

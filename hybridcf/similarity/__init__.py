@@ -1,0 +1,1 @@
+"""Sparse similarity rows: the nearest neighbours of each user and item."""

@@ -1,0 +1,239 @@
+"""Which similarity rows are stale, and how a fresh one replaces them."""
+
+import struct
+import time
+from collections.abc import Iterable
+
+import numpy as np
+
+from hybridcf.kernel import Bools, Floats, Indices, Longs, kernel
+from hybridcf.messages.events import Side
+from hybridcf.similarity.builders import Scratch, overlap_row, sequence_row
+from hybridcf.similarity.table import Neighbours, drop_neighbours, empty_table, grown_table, pack_row, unpack_row
+from hybridcf.state.growth import grown
+from hybridcf.state.lists import Lists
+from hybridcf.state.state import State
+
+USER, ITEM = 0, 1  # a row's key is 2 * index + one of these
+SIMILAR_USERS, CORATED_ITEMS, SEQUENCE_ITEMS = 50, 50, 100  # entries a row
+# A row is built from its own latest ratings, and from the latest `REACH` of each list that those lead to.
+USER_SOURCES, USER_REACH = 100, 300
+ITEM_SOURCES, ITEM_REACH = 300, 200
+SEQUENCE_SOURCES = 1000
+# A row is due when its waiting events come to this share of the ratings that it is built from.
+DUE_SHARE = 0.05
+
+_BUILT_AT = struct.Struct("<q")
+
+
+class SideRows:
+    """The rows of users, or of items."""
+
+    def __init__(self, *widths: int) -> None:
+        self.tables = [empty_table(width) for width in widths]
+        self.built_at: Longs = np.zeros(0, np.int64)  # the entity's count of changes when its row was built
+        self.unsaved: Bools = np.zeros(0, np.bool_)
+
+    def hold(self, n_rows: int) -> None:
+        if n_rows > len(self.built_at):
+            self.tables = [grown_table(table, n_rows) for table in self.tables]
+            self.built_at, self.unsaved = grown(self.built_at, n_rows), grown(self.unsaved, n_rows)
+
+    def pack(self, row: int) -> bytes:
+        """Little-endian: int64 `built_at`, then the row of each table."""
+        return _BUILT_AT.pack(self.built_at.item(row)) + b"".join([pack_row(table, row) for table in self.tables])
+
+    def unpack(self, row: int, packed: bytes) -> None:
+        (self.built_at[row],), offset = _BUILT_AT.unpack_from(packed), _BUILT_AT.size
+        for table in self.tables:
+            offset = unpack_row(table, row, packed, offset)
+
+
+class SimilarityRows:
+    """A user has a row of similar users. An item has one of items rated by the same people, and one of items rated
+    close to it. A row is exact when it is built, and goes stale through its own entity's events.
+    """
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.sides = SideRows(SIMILAR_USERS), SideRows(CORATED_ITEMS, SEQUENCE_ITEMS)
+        self._drafts = SideRows(SIMILAR_USERS), SideRows(CORATED_ITEMS, SEQUENCE_ITEMS)
+        for draft in self._drafts:
+            draft.hold(1)
+        self._scratch = Scratch(np.zeros((0, 4), np.float32), np.zeros(0, np.int32))
+
+    def tables(self) -> tuple[Neighbours, Neighbours, Neighbours]:
+        """Similar users, co-rated items and sequence items, with a row for every index."""
+        self.hold_entities()
+        return self.sides[USER].tables[0], self.sides[ITEM].tables[0], self.sides[ITEM].tables[1]
+
+    def hold_entities(self) -> None:
+        n_users, n_items = len(self._state.users.ids), len(self._state.items.ids)
+        self.sides[USER].hold(n_users)
+        self.sides[ITEM].hold(n_items)
+        if (size := max(n_users, n_items) + 1) > len(self._scratch.touched):
+            self._scratch = Scratch(grown(self._scratch.sums, size), grown(self._scratch.touched, size))
+
+    @property
+    def n_stale(self) -> int:
+        return sum(int(np.count_nonzero(self._waiting(side))) for side in (USER, ITEM))
+
+    def keys(self) -> Longs:
+        """Of every user and item with a rating."""
+        users, items = (np.flatnonzero(self._state.n_ratings_of(side)) for side in _SIDES)
+        return np.concatenate([2 * users + USER, 2 * items + ITEM])
+
+    def due(self, share: float) -> Longs:
+        """The stale rows whose waiting events are at least `share` of their ratings, most changed first."""
+        keys, shares = [], []
+        for side in (USER, ITEM):
+            waiting = self._waiting(side)
+            stale = np.flatnonzero(waiting)
+            keys.append(2 * stale + side)
+            shares.append(waiting[stale] / np.clip(self._state.n_ratings_of(_SIDES[side])[stale], 1, _SOURCES[side]))
+        all_shares = np.concatenate(shares)
+        chosen = np.flatnonzero(all_shares >= share)
+        return np.concatenate(keys)[chosen[np.argsort(-all_shares[chosen], kind="stable")]]
+
+    def refresh(self, users: Indices, items: Indices, share: float = DUE_SHARE) -> None:
+        """Rebuild, in place, those of these rows that are due at `share`. A negative share rebuilds them all."""
+        self.hold_entities()
+        for side, indices in ((USER, users), (ITEM, items)):
+            self._build(side, indices, self.sides[side], indices, share)
+
+    def build(self, keys: Iterable[int], seconds: float) -> list[tuple[int, bytes]]:
+        """Fresh rows for as many of the first keys as take about `seconds`, at least one. Changes nothing."""
+        self.hold_entities()
+        built, deadline = [], time.perf_counter() + seconds
+        row, draft_row = np.zeros(1, np.int32), np.zeros(1, np.int32)
+        for key in map(int, keys):
+            row[0], side = divmod(key, 2)
+            self._build(side, row, self._drafts[side], draft_row, -1.0)
+            built.append((key, self._drafts[side].pack(0)))
+            if time.perf_counter() >= deadline:
+                break
+        return built
+
+    def install(self, built: Iterable[tuple[int, bytes]]) -> None:
+        """Take rows from `build`, unless a newer one is held or their entity has been erased."""
+        self.hold_entities()
+        taken: tuple[list[int], list[int]] = [], []
+        for key, packed in built:
+            idx, side = divmod(key, 2)
+            rows = self.sides[side]
+            erased = self._state.registry(_SIDES[side]).ids[idx] is None
+            if not erased and _BUILT_AT.unpack_from(packed)[0] >= rows.built_at[idx]:
+                rows.unpack(idx, packed)
+                rows.unsaved[idx] = True
+                taken[side].append(idx)
+        for side, indices in enumerate(taken):
+            if indices and self._state.registry(_SIDES[side]).marks:
+                self._drop_erased(side, np.array(indices, np.int32))
+
+    def erase(self, name: Side, erased: Indices) -> None:
+        """Empty the rows of entities that were just erased, and take them out of all others."""
+        self.hold_entities()
+        side = _SIDES.index(name)
+        rows = self.sides[side]
+        for table in rows.tables:
+            table.length[erased] = 0
+        rows.unsaved[erased] = True
+        # What is left of one that a later event has started afresh needs a new row.
+        rows.built_at[erased] = self._changes(side)[erased] - (self._state.n_ratings_of(name)[erased] > 0)
+        self._drop_erased(side, np.arange(len(self._state.registry(name)), dtype=np.int32))
+
+    def neighbours_of_history(self, items: Indices, values: Floats, user: int = -1) -> tuple[Indices, Floats]:
+        """The row of similar users that this history would have."""
+        self.hold_entities()
+        index, row = self._state.ratings, empty_table(SIMILAR_USERS, 1)
+        sources = items[-USER_SOURCES:], values[-USER_SOURCES:]
+        lists = index.by_item.lists, index.by_user.lists
+        length = overlap_row(
+            np.int32(user),
+            *sources,
+            *lists,
+            self._state.users.rank,
+            USER_REACH,
+            self._scratch,
+            row.other[0],
+            row.strength[0],
+        )
+        return row.other[0, :length], row.strength[0, :length]
+
+    def _changes(self, side: int) -> Longs:
+        return self._state.ratings.item_changes if side == ITEM else self._state.ratings.user_changes
+
+    def _waiting(self, side: int) -> Longs:
+        self.hold_entities()
+        size = len(self._state.registry(_SIDES[side]))
+        return self._changes(side)[:size] - self.sides[side].built_at[:size]
+
+    def _drop_erased(self, side: int, rows: Indices) -> None:
+        counts = self._state.n_ratings_of(_SIDES[side])
+        gone = counts == 0
+        for table in self.sides[side].tables:
+            drop_neighbours(table, rows, gone, self.sides[side].unsaved)
+
+    def _build(self, side: int, indices: Indices, into: SideRows, rows: Indices, share: float) -> None:
+        if not len(indices):
+            return
+        index = self._state.ratings
+        own, through = (index.by_item, index.by_user) if side == ITEM else (index.by_user, index.by_item)
+        _build_rows(
+            side,
+            indices,
+            rows,
+            share,
+            own.lists,
+            through.lists,
+            self._state.registry(_SIDES[side]).rank,
+            self._changes(side),
+            self._scratch,
+            into.tables[0],
+            into.tables[-1],
+            into.built_at,
+            into.unsaved,
+        )
+
+
+_SIDES: tuple[Side, Side] = "user", "item"
+_SOURCES = USER_SOURCES, SEQUENCE_SOURCES
+_OVERLAP_SOURCES = USER_SOURCES, ITEM_SOURCES
+_REACH = USER_REACH, ITEM_REACH
+
+
+@kernel
+def _build_rows(
+    side: int,
+    indices: Indices,
+    rows: Indices,
+    share: float,
+    own: Lists,
+    through: Lists,
+    rank: Longs,
+    changes: Longs,
+    scratch: Scratch,
+    overlaps: Neighbours,
+    sequences: Neighbours,
+    built_at: Longs,
+    unsaved: Bools,
+) -> None:
+    """Write the row of each of `indices` that is due into the matching one of `rows`."""
+    for k in range(len(indices)):
+        idx, row = indices[k], rows[k]
+        waiting = changes[idx] - built_at[row]
+        if share >= 0 and (waiting == 0 or waiting < share * min(own.length[idx], _SOURCES[side])):
+            continue
+        stop = own.start[idx] + own.length[idx]
+        first = max(own.start[idx], stop - _OVERLAP_SOURCES[side])
+        shared, values = own.other[first:stop], own.value[first:stop]
+        overlaps.length[row] = overlap_row(
+            idx, shared, values, through, own, rank, _REACH[side], scratch, overlaps.other[row], overlaps.strength[row]
+        )
+        if side == ITEM:
+            first = max(own.start[idx], stop - SEQUENCE_SOURCES)
+            raters, times = own.other[first:stop], own.time[first:stop]
+            sequences.length[row] = sequence_row(
+                idx, raters, times, through, rank, scratch, sequences.other[row], sequences.strength[row]
+            )
+        built_at[row], unsaved[row] = changes[idx], True

@@ -1,0 +1,1 @@
+"""Everything that events change: who and what is known, their attributes, and the ratings."""

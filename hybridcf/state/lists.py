@@ -1,0 +1,251 @@
+"""Ragged lists in flat arrays, each sorted by time, changed a batch at a time."""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel
+from hybridcf.state.growth import grown
+
+IN_ARRIVAL_ORDER: Longs = np.zeros(0, np.int64)
+_REMOVED = -1
+
+
+class Lists(NamedTuple):
+    """Row r holds the entries `start[r]` to `start[r] + length[r]` of `other`, `value` and `time`, oldest first."""
+
+    start: Longs
+    length: Indices
+    total: Doubles  # of each row's values
+    other: Indices
+    value: Floats
+    time: Doubles
+
+
+class ListTable:
+    """Owns one `Lists`. A full row moves to the end of the arrays, and the gaps are closed now and then."""
+
+    def __init__(self, n_rows: int = 0) -> None:
+        self.lists = Lists(*(np.zeros(0, kind) for kind in ("i8", "i4", "f8", "i4", "f4", "f8")))
+        self._capacity: Indices = np.zeros(0, np.int32)
+        self._scratch: Indices = np.zeros((0, 2), np.int32)  # all zero between calls
+        self._used = 0
+        self.hold_rows(n_rows)
+
+    def hold_rows(self, n_rows: int) -> None:
+        if n_rows > len(self._capacity):
+            start, length, total = self.lists[:3]
+            self.lists = self.lists._replace(
+                start=grown(start, n_rows), length=grown(length, n_rows), total=grown(total, n_rows)
+            )
+            self._capacity = grown(self._capacity, n_rows)
+            self._scratch = grown(self._scratch, n_rows)
+
+    def row(self, row: int) -> tuple[Indices, Floats, Doubles]:
+        """Views of one row, valid until the next change."""
+        lists = self.lists
+        start = lists.start.item(row)
+        stop = start + lists.length.item(row)
+        return lists.other[start:stop], lists.value[start:stop], lists.time[start:stop]
+
+    def entries(self, rows: Indices) -> tuple[Indices, Indices, Floats, Doubles]:
+        """Copies of whole rows, one after another, as the columns row, other, value and time."""
+        lengths = self.lists.length[rows]
+        places = np.repeat(self.lists.start[rows] - (np.cumsum(lengths) - lengths), lengths)
+        places += np.arange(len(places))
+        return np.repeat(rows, lengths), self.lists.other[places], self.lists.value[places], self.lists.time[places]
+
+    def entries_since(self, time: float) -> tuple[Indices, Indices, Floats, Doubles]:
+        """The entries of every row from `time` on."""
+        skipped = _count_before(self.lists, time)
+        tails = copy.copy(self)
+        tails.lists = self.lists._replace(start=self.lists.start + skipped, length=self.lists.length - skipped)
+        return tails.entries(np.flatnonzero(tails.lists.length).astype(np.int32))
+
+    def time_of_latest(self, count: int) -> float:
+        """The latest time from which there are at least `count` entries."""
+        times = _all_times(self.lists)
+        if len(times) <= count:
+            return -np.inf
+        times.partition(len(times) - count)
+        return float(times[len(times) - count])
+
+    def insert(
+        self, rows: Indices, others: Indices, values: Floats, times: Doubles, rank: Longs = IN_ARRIVAL_ORDER
+    ) -> None:
+        """Add entries. Equal times are ordered by `rank[other]`, or by arrival."""
+        if not len(rows):
+            return
+        order = np.lexsort((rank[others], times)) if len(rank) else times.argsort(kind="stable")
+        while True:
+            used = _make_room(self.lists, self._capacity, self._scratch, self._used, rows)
+            if used <= len(self.lists.other):
+                break
+            self._find_space(used - self._used)
+        self._used = used
+        _merge(self.lists, self._scratch, rows, others, values, times, rank, order)
+
+    def remove(self, rows: Indices, others: Indices, times: Doubles) -> None:
+        """Take entries out. One that is not there is passed over."""
+        if len(rows):
+            _remove(self.lists, self._scratch, rows, others, times)
+
+    def drop_oldest(self, row: int, count: int) -> None:
+        self.lists.total[row] -= self.row(row)[1][:count].sum(dtype=np.float64)
+        self.lists.start[row] += count
+        self.lists.length[row] -= count
+        self._capacity[row] -= count
+
+    def _find_space(self, wanted: int) -> None:
+        if self._used - self._capacity.sum() > self._used // 8:
+            self._used = _close_gaps(self.lists, self._capacity, np.argsort(self.lists.start))
+        size = (self._used + wanted) * 5 // 4
+        if size > len(self.lists.other):
+            # One column at a time, so that only one is ever held twice.
+            for column in ("other", "value", "time"):
+                larger = grown(getattr(self.lists, column)[: self._used], size)
+                self.lists = self.lists._replace(**{column: larger})
+
+
+@kernel
+def first_at(time: Doubles, low: int, high: int, moment: float) -> int:
+    """The first place from `low` to `high` whose time is not before `moment`."""
+    while low < high:
+        middle = (low + high) >> 1
+        if time[middle] < moment:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def _count_before(lists: Lists, moment: float) -> Indices:
+    counts = np.empty(len(lists.start), np.int32)
+    for row in range(len(counts)):
+        start = lists.start[row]
+        counts[row] = first_at(lists.time, start, start + lists.length[row], moment) - start
+    return counts
+
+
+@kernel
+def _all_times(lists: Lists) -> Doubles:
+    size = 0
+    for length in lists.length:
+        size += length
+    times = np.empty(size)
+    for row in range(len(lists.start)):
+        for place in range(lists.start[row], lists.start[row] + lists.length[row]):
+            size -= 1
+            times[size] = lists.time[place]
+    return times
+
+
+@kernel
+def _move(lists: Lists, source: int, target: int, count: int) -> None:
+    """Copy entries to a lower place, or to one that does not overlap."""
+    other, value, time = lists.other, lists.value, lists.time
+    for k in range(count):
+        to, origin = np.uint64(target + k), np.uint64(source + k)
+        other[to], value[to], time[to] = other[origin], value[origin], time[origin]
+
+
+@kernel
+def _make_room(lists: Lists, capacity: Indices, scratch: Indices, used: int, rows: Indices) -> int:
+    """Move the rows that would overflow, and return the new end. If that is past the arrays, change nothing.
+
+    Leaves each row's number of new entries in scratch[row, 0] and its new length in scratch[row, 1].
+    """
+    for row in rows:
+        scratch[row, 0] += 1
+    end = used
+    for row in rows:
+        if scratch[row, 1] == 0:
+            needed = scratch[row, 1] = lists.length[row] + scratch[row, 0]
+            if needed > capacity[row]:
+                end += needed + needed // 4 + 2
+    for row in rows:
+        needed = scratch[row, 1]
+        if end > len(lists.other):
+            scratch[row, 0] = scratch[row, 1] = 0
+        elif needed > capacity[row]:
+            _move(lists, lists.start[row], used, lists.length[row])
+            lists.start[row] = used
+            capacity[row] = needed + needed // 4 + 2
+            used += capacity[row]
+    return end
+
+
+@kernel
+def _merge(
+    lists: Lists,
+    scratch: Indices,
+    rows: Indices,
+    others: Indices,
+    values: Floats,
+    times: Doubles,
+    rank: Longs,
+    order: Longs,
+) -> None:
+    """Merge from the newest entry down, so that an old entry moves once a batch however many pass it."""
+    start, length, total, other, value, time = lists
+    for place in range(len(order) - 1, -1, -1):
+        new = order[place]
+        row, moment = rows[new], times[new]
+        first, waiting = start[row], scratch[row, 0]
+        end = first + length[row]
+        while end > first:
+            old = np.uint64(end - 1)
+            if time[old] < moment or (time[old] == moment and (not len(rank) or rank[other[old]] <= rank[others[new]])):
+                break
+            to = np.uint64(end - 1 + waiting)
+            other[to], value[to], time[to] = other[old], value[old], time[old]
+            end -= 1
+        slot = end + waiting - 1
+        other[slot], value[slot], time[slot] = others[new], values[new], moment
+        total[row] += values[new]
+        scratch[row, 0] = waiting - 1
+        length[row] = end - first
+        if waiting == 1:
+            length[row] = scratch[row, 1]
+            scratch[row, 1] = 0
+
+
+@kernel
+def _remove(lists: Lists, scratch: Indices, rows: Indices, others: Indices, times: Doubles) -> None:
+    """Mark, then close up each row once. scratch[row, 0] is how far from its end the first mark is."""
+    start, length, total, other, value, time = lists
+    for k, row in enumerate(rows):
+        end = start[row] + length[row]
+        place = first_at(time, start[row], end, times[k])
+        while place < end and time[place] == times[k]:
+            if other[place] == others[k]:
+                other[place] = _REMOVED
+                total[row] -= value[place]
+                scratch[row, 0] = max(scratch[row, 0], end - place)
+                break
+            place += 1
+    for row in rows:
+        end = start[row] + length[row]
+        kept = end - scratch[row, 0]
+        for place in range(kept, end):
+            if other[place] != _REMOVED:
+                other[kept], value[kept], time[kept] = other[place], value[place], time[place]
+                kept += 1
+        length[row] = kept - start[row]
+        scratch[row, 0] = 0
+        if length[row] == 0:
+            total[row] = 0.0
+
+
+@kernel
+def _close_gaps(lists: Lists, capacity: Indices, rows_by_start: Longs) -> int:
+    used = 0
+    for row in rows_by_start:
+        length = lists.length[row]
+        _move(lists, lists.start[row], used, length)
+        lists.start[row] = used
+        capacity[row] = min(capacity[row], length + length // 4 + 2) if length else 0
+        used += capacity[row]
+    return used

@@ -1,0 +1,155 @@
+"""The state, and the rules by which events change it."""
+
+import copy
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs
+from hybridcf.messages.events import Change, Erasure, Registration, RestoredMark, Side
+from hybridcf.messages.rounds import Weights
+from hybridcf.state.growth import grown
+from hybridcf.state.profiles import preferred_tokens
+from hybridcf.state.ratings import RatingIndex, Ratings
+from hybridcf.state.registry import Registry
+
+
+class State:
+    """Takes events that are already checked. The same calls in the same order give the same state and indices."""
+
+    def __init__(self, rating_range: tuple[float, float], erasure_key: bytes) -> None:
+        self.rating_range = rating_range
+        self.users, self.items = Registry(erasure_key), Registry(erasure_key)
+        self.ratings = RatingIndex(self.users, self.items)
+        self.personal_weights: dict[int, Weights] = {}  # of the preference model, by user index
+        self.n_outdated = 0
+        self._attribute_changes: Longs = np.zeros(0, np.int64)  # by user: their own and their rated items'
+        self._token_counts: Indices = np.zeros(0, np.int32)
+
+    @property
+    def mean_rating(self) -> float:
+        return self.ratings.mean if self.ratings.n_ratings else sum(self.rating_range) / 2
+
+    @property
+    def seen_range(self) -> tuple[float, float]:
+        """The lowest and highest standing rating, or the scale if there is none."""
+        return self.ratings.seen_range if self.ratings.n_ratings else self.rating_range
+
+    def registry(self, side: Side) -> Registry:
+        return self.users if side == "user" else self.items
+
+    def n_ratings_of(self, side: Side) -> Indices:
+        table = self.ratings.by_user if side == "user" else self.ratings.by_item
+        return table.lists.length[: len(self.registry(side))]
+
+    def present(self, side: Side) -> Bools:
+        """By index: whether it is registered or has a rating."""
+        registry = self.registry(side)
+        return registry.registered[: len(registry)] | (self.n_ratings_of(side) > 0)
+
+    def find(self, side: Side, entity_id: str) -> int:
+        """The index of one that is present, or -1."""
+        registry = self.registry(side)
+        idx = registry.index.get(entity_id, -1)
+        return idx if idx >= 0 and (registry.registered[idx] or self.n_ratings_of(side)[idx]) else -1
+
+    def has_rated(self, user_id: str, item_id: str) -> bool:
+        user = self.users.index.get(user_id)
+        return user is not None and self.items.index.get(item_id, -1) in self.ratings.by_user.row(user)[0]
+
+    def profile_changes(self) -> Longs:
+        """By user: a count that rises whenever their profile may have changed."""
+        return self.ratings.user_changes[: len(self.users)] + self._attribute_changes[: len(self.users)]
+
+    def preferred(self, users: Indices) -> Indices:
+        """[user, item attribute name]: the preferred token, or -1."""
+        attributes = self.items.attributes
+        self._token_counts = grown(self._token_counts, len(attributes.values))
+        by_user = self.ratings.by_user.lists
+        return preferred_tokens(users, by_user, attributes.tokens, self._token_counts, len(attributes.names))
+
+    def rate(self, user_ids: Sequence[str], item_ids: Sequence[str], values: Floats, times: Doubles) -> Ratings:
+        """Apply ratings, NaN being a withdrawal. Returns the events that no erasure blocked."""
+        # A copy of a read-only or strided array spares every kernel a second compilation.
+        values, times = np.array(values, np.float32), np.array(times, np.float64)
+        events = Ratings(
+            self.users.find_or_add(user_ids, times), self.items.find_or_add(item_ids, times), values, times
+        )
+        if self.users.marks or self.items.marks:
+            events = events.take((events.users >= 0) & (events.items >= 0))
+        self.hold_entities()
+        self.n_outdated += len(times) - len(events.times) + self.ratings.apply(events)
+        return events
+
+    def apply(self, side: Side, changes: Sequence[Change]) -> Indices:
+        """Apply registrations and erasures in order. Returns the indices that were erased, wholly or in part."""
+        registry = self.registry(side)
+        erased: list[int] = []
+        for registers, group in groupby(changes, lambda change: isinstance(change, Registration)):
+            run = list(group)
+            if registers:
+                self._register(registry, [change for change in run if isinstance(change, Registration)])
+            else:
+                erased += self._erase(side, self._add_marks(registry, run))
+        self.index_attributes(side)
+        return np.array(erased, np.int32)
+
+    def index_attributes(self, side: Side) -> None:
+        changed = self.registry(side).index_attributes()
+        self._attribute_changes[changed if side == "user" else self.ratings.by_item.entries(changed)[1]] += 1
+
+    def hold_entities(self) -> None:
+        self.ratings.hold_entities()
+        self._attribute_changes = grown(self._attribute_changes, len(self.users))
+
+    def detached(self) -> "State":
+        """A shallow copy for tuning, in which changes to the ratings mark nothing here as unsaved."""
+        other = copy.copy(self)
+        other.users, other.items = copy.copy(self.users), copy.copy(self.items)
+        other.users.unsaved, other.items.unsaved = self.users.unsaved.copy(), self.items.unsaved.copy()
+        return other
+
+    def _register(self, registry: Registry, changes: list[Registration]) -> None:
+        found = registry.find_or_add([change.id for change in changes], np.array([change.time for change in changes]))
+        self.hold_entities()
+        for idx, change in zip(found.tolist(), changes, strict=True):
+            self.n_outdated += idx < 0 or not registry.register(idx, change)
+
+    def _add_marks(self, registry: Registry, changes: list[Change]) -> Indices:
+        """Returns the known entities that the marks stand for."""
+        ids, restored = [], set()
+        for change in changes:
+            if isinstance(change, Erasure):
+                registry.add_mark(registry.mark_of(change.id), change.time)
+                ids.append(change.id)
+            elif isinstance(change, RestoredMark) and change.time > registry.marks.get(change.mark, -np.inf):
+                registry.add_mark(change.mark, change.time)
+                restored.add(change.mark)
+        found = np.unique(registry.find(ids + registry.marked(restored) if restored else ids))
+        return found[found >= 0]
+
+    def _erase(self, side: Side, erased: Indices) -> list[int]:
+        if not len(erased):
+            return []
+        registry, index = self.registry(side), self.ratings
+        indices: list[int] = erased.tolist()
+        for idx in indices:
+            registry.erase_fields(idx)
+        self.index_attributes(side)
+        if side == "user":
+            rated, withdrawn = Ratings(*index.by_user.entries(erased)), Ratings(*index.withdrawn.entries(erased))
+            self._attribute_changes[erased] += 1
+            for idx in indices:
+                self.personal_weights.pop(idx, None)
+        else:
+            items, users, values, times = index.by_item.entries(erased)
+            rated, withdrawn = Ratings(users, items, values, times), Ratings(*index.withdrawn.entries_since(-np.inf))
+        of_rated, of_withdrawn = (part.users if side == "user" else part.items for part in (rated, withdrawn))
+        index.remove(rated.take(rated.times <= registry.erased_until[of_rated]))
+        covered = withdrawn.times <= registry.erased_until[of_withdrawn]
+        index.remove_withdrawals(withdrawn.take(covered))
+        started_afresh = self.present(side)[erased] | np.isin(erased, of_withdrawn[~covered])
+        for idx in erased[~started_afresh].tolist():
+            registry.forget(idx)
+        return indices

@@ -1,0 +1,1 @@
+"""Finding weights: the sliding window, the genetic algorithm and the test for promotion."""
