@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from hybridcf.client.access import KafkaAccess
 from hybridcf.errors import HybridcfError
 
 # No dot or colon: they end the namespace in topic names and Redis keys, so "a" could reach into "a.b".
@@ -93,9 +94,19 @@ class Settings:
         _require(0 < self.http_port < 65536, "http_port", "between 1 and 65535")
         if self.http_token:
             _require(len(self.http_token) >= MIN_TOKEN_LENGTH, "http_token", f"{MIN_TOKEN_LENGTH} characters or more")
-        if self.kafka_security_protocol.startswith("SASL"):
-            for name in ("kafka_username", "kafka_password"):
-                _require(bool(getattr(self, name)), name, f"set when Kafka uses {self.kafka_security_protocol}")
+
+    @property
+    def kafka_access(self) -> KafkaAccess:
+        return KafkaAccess(
+            self.kafka,
+            self.kafka_security_protocol,
+            self.kafka_sasl_mechanism,
+            self.kafka_username,
+            self.kafka_password,
+            self.kafka_ca_file,
+            self.kafka_cert_file,
+            self.kafka_key_file,
+        )
 
     @property
     def rating_range(self) -> tuple[float, float]:
