@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -15,6 +16,8 @@ from hybridcf.files.report import FileError, Report, counted
 from hybridcf.files.structured import WITHDRAWN
 from hybridcf.files.table import Batch, Table, Texts, mask
 
+_BATCH_ROWS = 65_536
+
 
 @dataclass(frozen=True)
 class Ratings:
@@ -22,11 +25,23 @@ class Ratings:
 
     user_ids: Texts
     item_ids: Texts
-    values: NDArray[np.float64]
+    values: NDArray[np.float32 | np.float64]
     times: NDArray[np.float64]
 
     def __len__(self) -> int:
         return len(self.values)
+
+
+def in_batches(
+    user_ids: NDArray[np.object_],
+    item_ids: NDArray[np.object_],
+    values: NDArray[np.float32],
+    times: NDArray[np.float64],
+) -> Iterator[Ratings]:
+    for start in range(0, len(values), _BATCH_ROWS):
+        rows = slice(start, start + _BATCH_ROWS)
+        users, items = (pa.array(ids[rows], pa.string()) for ids in (user_ids, item_ids))
+        yield Ratings(users, items, values[rows], times[rows])
 
 
 def read_ratings(table: Table, columns: Columns, options: ReadOptions, report: Report) -> Iterator[Ratings]:

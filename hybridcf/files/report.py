@@ -13,7 +13,7 @@ class FileError(HybridcfError):
     """A file cannot be read, or could be read in more than one way."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Rejection:
     """A row that was left out. `unit` is what `number` counts: lines, or the rows of a file that has none."""
 

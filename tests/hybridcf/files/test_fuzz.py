@@ -16,7 +16,7 @@ from hybridcf.files.events import change_event, rating_events
 from hybridcf.files.reading import Files
 from hybridcf.messages.events import read_change, read_rating
 
-fuzz = settings(derandomize=True, deadline=None, max_examples=int(os.environ.get("HYBRIDCF_FUZZ_EXAMPLES", 100)))
+fuzz = settings(derandomize=True, deadline=None, max_examples=int(os.environ.get("HYBRIDCF_TEST_FUZZ_EXAMPLES", 100)))
 
 HEADERS = [
     ["user_id", "item_id", "rating", "timestamp"],

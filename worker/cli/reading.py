@@ -1,0 +1,109 @@
+"""The flags and the messages of the commands that read users' files."""
+
+import functools
+import inspect
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from hybridcf.errors import HybridcfError, InvalidEventError
+from worker.cli.display import printable
+from worker.cli.frame import Command
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from hybridcf.files import ReadOptions, Report
+
+
+def _flag(help: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
+
+
+def _read_options(
+    *,
+    kind: Annotated[Literal["ratings", "users", "items"] | None, _flag("What the files hold.")] = None,
+    user_column: Annotated[str | None, _flag("The column of user ids.", "NAME")] = None,
+    item_column: Annotated[str | None, _flag("The column of item ids.", "NAME")] = None,
+    rating_column: Annotated[str | None, _flag("The column of ratings.", "NAME")] = None,
+    time_column: Annotated[str | None, _flag("The column of dates.", "NAME")] = None,
+    title_column: Annotated[str | None, _flag("The column of titles.", "NAME")] = None,
+    columns: Annotated[str | None, _flag("The columns of a file without a header.", "A,B,C")] = None,
+    ignore: Annotated[list[str] | None, _flag("A column to leave out. Repeatable.", "NAME")] = None,
+    text: Annotated[list[str] | None, _flag("An attribute to keep as text. Repeatable.", "NAME")] = None,
+    lists: Annotated[
+        list[str] | None, _flag("An attribute to split into a list. Repeatable.", "NAME", "--list")
+    ] = None,
+    list_separator: Annotated[str, _flag("What lists are split on, if not |.", "TEXT")] = "|",
+    rating: Annotated[float | None, _flag("The rating of every row, in a file of purchases or likes.")] = None,
+    encoding: Annotated[str | None, _flag("The text's encoding, if not UTF-8.", "NAME")] = None,
+    separator: Annotated[str | None, _flag("What separates cells, if not , ; | or a tab.", "TEXT")] = None,
+    no_quotes: Annotated[bool, _flag('Read " as an ordinary character.', None, "--no-quotes")] = False,
+    decimal: Annotated[Literal["point", "comma"] | None, _flag("The decimal mark of attributes.")] = None,
+    ids: Annotated[Literal["text", "numbers"] | None, _flag("Whether the id 12.0 stays so, or is 12.")] = None,
+    dates: Annotated[Literal["dmy", "mdy", "ymd", "unix", "excel"] | None, _flag("How dates are written.")] = None,
+    timezone: Annotated[str | None, _flag("The zone of times that name none, such as Europe/Paris.", "ZONE")] = None,
+    as_of: Annotated[str | None, _flag("The time of undated rows: now, Unix time or RFC 3339.", "TIME")] = None,
+    skip_off_scale: Annotated[bool, _flag("Reject ratings off the scale and go on.", None, "--skip-off-scale")] = False,
+) -> "ReadOptions":
+    given = dict(locals())
+    from hybridcf.files import ReadOptions
+
+    given |= {name: tuple(given[name] or ()) for name in ("ignore", "text", "lists")}
+    given |= {
+        "columns": tuple(columns.split(",")) if columns else (),
+        "separator": separator and separator.replace("\\t", "\t"),
+        "quotes": not given.pop("no_quotes"),
+        "as_of": _moment(as_of) if as_of else 0.0,
+    }
+    return ReadOptions(**given)
+
+
+def _moment(text: str) -> float:
+    from hybridcf.messages.values import event_time
+
+    now = time.time()
+    if len(text) == 10 and text[4] == "-":
+        text += "T00:00:00Z"
+    try:
+        moment = None if text == "now" else float(text) if text.replace(".", "", 1).isdecimal() else text
+        return event_time(moment, now, now)
+    except InvalidEventError:
+        raise HybridcfError("--as-of must be now, or a past time such as 2024-05-01 or 2024-05-01T12:00:00Z.") from None
+
+
+def with_read_options(function: Command) -> Command:
+    """Replace a parameter `options` by the flags that say how files are read."""
+    flags = inspect.signature(_read_options).parameters
+    own = [parameter for parameter in inspect.signature(function).parameters.values() if parameter.name != "options"]
+
+    @functools.wraps(function)
+    def call(**arguments: Any) -> None:
+        options = _read_options(**{name: arguments.pop(name) for name in flags})
+        function(options=options, **arguments)
+
+    call.__signature__ = inspect.Signature([*own, *flags.values()])  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *flags.values()]}
+    return call
+
+
+def progress_bars(console: "Console | None" = None) -> "Progress":
+    """Shown on a terminal only, and gone when they are done."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    console = console or Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+def print_report(report: "Report") -> None:
+    """How the files were read, and the first rejected rows."""
+    lines = [*report.notes, *(f"Rejected {row}" for row in sorted(report.examples))]
+    if n_more := report.n_rejected - len(report.examples):
+        lines.append(f"Rejected {n_more:,} more. To list them all: hybridcf import --dry-run --rejects FILE")
+    for line in lines:
+        print(printable(line), file=sys.stderr)
