@@ -1,0 +1,100 @@
+name: hybridcf
+
+services:
+  kafka:
+    image: apache/kafka:4.2.2
+    restart: unless-stopped
+    ports: ["127.0.0.1:9092:9092"]
+    volumes: ["kafka:/var/lib/kafka/data"]
+    environment:
+      CLUSTER_ID: aHlicmlkY2YtY29tcG9zZQ
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      # A broker tells clients where to find it, and the host and the containers know it by different names.
+      KAFKA_LISTENERS: HOST://:9092,CONTAINERS://:19092,CONTROLLER://:19093
+      KAFKA_ADVERTISED_LISTENERS: HOST://127.0.0.1:9092,CONTAINERS://kafka:19092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: HOST:PLAINTEXT,CONTAINERS:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: CONTAINERS
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@kafka:19093
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
+    healthcheck:
+      test: ["CMD", "/opt/kafka/bin/kafka-topics.sh", "--bootstrap-server", "kafka:19092", "--list"]
+      interval: 20s
+      timeout: 20s
+      start_period: 90s
+
+  redis:
+    image: redis:7.4.12-alpine
+    restart: unless-stopped
+    command: ["redis-server", "--appendonly", "yes", "--maxmemory-policy", "noeviction"]
+    ports: ["127.0.0.1:6379:6379"]
+    volumes: ["redis:/data"]
+    healthcheck:
+      test: ["CMD-SHELL", "redis-cli ping | grep -q PONG"]
+      interval: 5s
+      timeout: 5s
+      start_period: 60s
+
+  worker:
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+    restart: unless-stopped
+    init: true
+    stop_grace_period: 15s
+    cap_drop: ["ALL"]
+    # A range, so that `--scale worker=N` finds a port for each. `docker compose port worker 6066` names it.
+    ports: ["127.0.0.1:6066-6075:6066"]
+    environment:
+      HYBRIDCF_KAFKA: kafka:19092
+      HYBRIDCF_REDIS: redis://redis:6379/0
+      # These come from the shell or from .env, if they are set there.
+      HYBRIDCF_HTTP_TOKEN:
+      HYBRIDCF_NAMESPACE:
+      HYBRIDCF_RATING_MIN:
+      HYBRIDCF_RATING_MAX:
+      HYBRIDCF_REQUIRE_CATALOGUE:
+      HYBRIDCF_TUNE_INTERVAL_S:
+      HYBRIDCF_TUNE_WINDOW:
+      HYBRIDCF_LOG_FORMAT:
+    depends_on:
+      kafka: { condition: service_healthy }
+      redis: { condition: service_healthy }
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: ["monitoring"]
+    restart: unless-stopped
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["./deploy/prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
+    secrets: ["http_token"]
+
+  grafana:
+    image: grafana/grafana:12.1.1
+    profiles: ["monitoring"]
+    restart: unless-stopped
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana:/var/lib/grafana
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD__FILE: /run/secrets/http_token
+    secrets: ["http_token"]
+    depends_on: ["prometheus"]
+
+secrets:
+  http_token:
+    environment: HYBRIDCF_HTTP_TOKEN
+
+volumes:
+  kafka:
+  redis:
+  prometheus:
+  grafana:

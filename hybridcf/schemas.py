@@ -1,0 +1,156 @@
+"""JSON Schemas and an AsyncAPI document, generated from the message types.
+
+`python -m hybridcf.schemas FOLDER` writes them.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from hybridcf.messages.answers import Answer, Prediction, ScoredItem, ScoredUser
+from hybridcf.messages.encoding import MSGPACK
+from hybridcf.messages.events import ItemEvent, RatingEvent, UserEvent
+from hybridcf.messages.requests import Request
+from hybridcf.messages.rounds import WeightsMessage
+
+Schema = dict[str, Any]
+
+CONTRACT_VERSION = "1"
+MESSAGES: dict[str, type] = {
+    "rating": RatingEvent,
+    "user": UserEvent,
+    "item": ItemEvent,
+    "request": Request,
+    "answer": Answer,
+    "weights": WeightsMessage,
+}
+ENTRIES = (ScoredItem, ScoredUser, Prediction)
+# A message needs all the fields of at least one of these sets. The types leave that to the checks after decoding.
+NEEDED_FIELDS = {
+    UserEvent: [["user_id", "attributes"], ["user_id", "deleted"], ["erasure_mark"]],
+    ItemEvent: [*(["item_id", name] for name in ("title", "attributes", "available", "deleted")), ["erasure_mark"]],
+    Request: [["request_id"]],
+    Answer: [["request_id", name] for name in ("items", "profile", "status", "error")],
+}
+
+
+class Channel(NamedTuple):
+    action: str  # What the worker does.
+    message: str
+    key: str
+    description: str
+
+
+CHANNELS = {
+    "ratings": Channel("receive", "rating", "The user's id.", "Ratings, changed ratings and withdrawals."),
+    "users": Channel("receive", "user", "The user's id.", "Registrations and erasures. A tombstone erases too."),
+    "items": Channel("receive", "item", "The item's id.", "The catalogue. A tombstone erases an item."),
+    "requests": Channel("receive", "request", "Anything.", "Questions. One that has waited 30 s expires."),
+    "bulk-requests": Channel("receive", "request", "Anything.", "Questions that yield to live ones and never expire."),
+    "recommendations": Channel("send", "answer", "The request's id.", "Answers, each in its request's encoding."),
+    "weights": Channel("send", "weights", "The model's name.", "Each shared weight set that goes live. Compacted."),
+    "dead-letters": Channel("send", "dead-letter", "As received.", "Rejected records, unchanged."),
+}
+
+
+def json_schema(message_type: type) -> Schema:
+    """One message's schema, complete in itself."""
+    types = [message_type, *ENTRIES] if message_type is Answer else [message_type]
+    references, definitions = msgspec.json.schema_components(types)
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **_finished(message_type, definitions, references[1:]),
+        **({"$defs": definitions} if definitions else {}),
+    }
+
+
+def asyncapi() -> Schema:
+    """The topics, from the worker's side."""
+    types = [*ENTRIES, *MESSAGES.values()]
+    references, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    encoding = _headers({"content-type": f"{MSGPACK} for MessagePack. Without it, the value is JSON."})
+    messages: Schema = {}
+    for name, message_type in MESSAGES.items():
+        schemas[message_type.__name__] = _finished(message_type, schemas, references[: len(ENTRIES)])
+        messages[name] = {"payload": {"$ref": f"#/components/schemas/{message_type.__name__}"}, "headers": encoding}
+    for name in ("request", "answer"):
+        messages[name]["correlationId"] = {"location": "$message.payload#/request_id"}
+    origin = {name: f"The rejected record's {name}." for name in ("topic", "partition", "offset")}
+    messages["dead-letter"] = {
+        "contentType": "application/octet-stream",
+        "headers": _headers({"reason": "Why it was rejected.", **origin}),
+    }
+    return {
+        "asyncapi": "3.0.0",
+        "info": {"title": "hybridcf", "version": CONTRACT_VERSION},
+        "defaultContentType": "application/json",
+        "servers": {"local": {"host": "127.0.0.1:9092", "protocol": "kafka"}},
+        "channels": {name: _channel(name, channel) for name, channel in CHANNELS.items()},
+        "operations": {name: _operation(name, channel) for name, channel in CHANNELS.items()},
+        "components": {
+            "parameters": {"namespace": {"default": "hybridcf"}},
+            "messages": messages,
+            "schemas": schemas,
+        },
+    }
+
+
+def files() -> dict[str, str]:
+    """The text of each file, by name."""
+    documents = {f"{name}.schema.json": json_schema(message_type) for name, message_type in MESSAGES.items()}
+    documents["asyncapi.json"] = asyncapi()
+    return {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
+
+
+def _finished(message_type: type, definitions: Schema, entries: tuple[Schema, ...]) -> Schema:
+    """Take a message's own schema out of the definitions, and add what its type cannot say."""
+    schema: Schema = definitions.pop(message_type.__name__)
+    properties = schema["properties"]
+    if message_type is Answer:
+        properties["items"] = {"type": "array", "items": {"anyOf": list(entries)}}
+    if message_type is Request:  # Nulls are dropped before it is decoded, so fields with defaults take them too.
+        for name, field in properties.items():
+            if (default := field.get("default")) is not None:
+                del field["default"]
+                properties[name] = {"anyOf": [field, {"type": "null"}], "default": default}
+    if message_type in NEEDED_FIELDS:
+        schema["anyOf"] = [
+            {"required": names, "properties": {name: {"not": {"enum": _absent(name)}} for name in names}}
+            for names in NEEDED_FIELDS[message_type]
+        ]
+    return schema
+
+
+def _absent(field: str) -> list[Any]:
+    return [None, False] if field == "deleted" else [None]
+
+
+def _headers(descriptions: dict[str, str]) -> Schema:
+    properties = {name: {"type": "string", "description": text} for name, text in descriptions.items()}
+    return {"type": "object", "properties": properties}
+
+
+def _channel(name: str, channel: Channel) -> Schema:
+    return {
+        "address": f"{{namespace}}.{name}",
+        "description": f"{channel.description} Key: {channel.key}",
+        "parameters": {"namespace": {"$ref": "#/components/parameters/namespace"}},
+        "messages": {channel.message: {"$ref": f"#/components/messages/{channel.message}"}},
+    }
+
+
+def _operation(name: str, channel: Channel) -> Schema:
+    operation: Schema = {"action": channel.action, "channel": {"$ref": f"#/channels/{name}"}}
+    if channel.message == "request":
+        operation["reply"] = {"channel": {"$ref": "#/channels/recommendations"}}
+    return operation
+
+
+if __name__ == "__main__":
+    (folder,) = map(Path, sys.argv[1:])
+    folder.mkdir(parents=True, exist_ok=True)
+    for file_name, text in files().items():
+        (folder / file_name).write_text(text)
