@@ -1,0 +1,74 @@
+"""Runs `hybridcf` as a user does: in a process of its own."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from worker.local.stack import as_environment
+
+ROOT = Path(__file__).parent.parent
+HYBRIDCF = [sys.executable, "-m", "worker"]
+
+
+def environment(settings=None, **variables):
+    return os.environ | (as_environment(settings) if settings else {}) | variables
+
+
+def hybridcf(*arguments, settings=None, **variables):
+    command = [*HYBRIDCF, *map(str, arguments)]
+    return subprocess.run(command, env=environment(settings, **variables), capture_output=True, text=True, timeout=300)
+
+
+def output_of(*arguments, **options):
+    result = hybridcf(*arguments, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def error_of(*arguments, **options):
+    """The one line that a failing command prints."""
+    result = hybridcf(*arguments, **options)
+    assert result.returncode != 0
+    assert result.stderr.startswith("Error: "), result.stderr
+    assert result.stderr.count("\n") == 1, result.stderr
+    return result.stderr
+
+
+@contextmanager
+def running(command, until, **options):
+    """A process that has printed `until`, with what it had printed by then. It is killed on exit if it still runs."""
+    process = psutil.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+    )
+    try:
+        printed = ""
+        while until not in printed:
+            line = process.stdout.readline()
+            assert line, f"It ended before it printed {until!r}:\n{printed}"
+            printed += line
+        yield process, printed
+    finally:
+        if process.poll() is None:
+            process.kill()
+        process.wait()
+        process.stdout.close()
+
+
+def survivors(processes, patience_s=20):
+    """Those of the processes that still run after a while. A zombie has ended."""
+
+    def runs(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + patience_s
+    while (left := list(filter(runs, processes))) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return left
