@@ -68,8 +68,8 @@ class Sender:
         if KafkaError._SSL in self._errors:
             return AccessError(f"TLS with Kafka at {servers} failed. Check the CA file, certificate and host name.")
         return KafkaUnavailableError(
-            f"Cannot reach Kafka at {servers} over {self.access.security_protocol}. Check the address and the "
-            "security protocol (HYBRIDCF_KAFKA for commands), or start a local system with: hybridcf dev"
+            f"Cannot reach Kafka at {servers} over {self.access.security_protocol}. Check the address (--kafka) and "
+            "the security settings, or start a local system with: hybridcf dev"
         )
 
     def explain(self, error: KafkaError, topic: str) -> HybridcfError:

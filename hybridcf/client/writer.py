@@ -45,7 +45,10 @@ class Writer:
 
     def __init__(self, access: KafkaAccess, timeout_s: float) -> None:
         config = {
-            "enable.idempotence": True,
+            # One request at a time keeps the order through retries, and a repeated event is harmless. The idempotent
+            # producer would add half a second to the first event, and errors that it never recovers from.
+            "max.in.flight.requests.per.connection": 1,
+            "acks": "all",
             "compression.type": "lz4",
             "linger.ms": 5,
             "queue.buffering.max.messages": 2 * MAX_UNDELIVERED,
@@ -71,7 +74,8 @@ class Writer:
 
     def publish(self, topic: str, keys: Sequence[str | bytes], values: Sequence[bytes], *, erases: bool) -> None:
         if topic not in self._known_topics:
-            self._sender.partitions(topic, self._timeout_s)
+            with self._polling:
+                self._sender.partitions(topic, self._timeout_s)
             self._known_topics.add(topic)
         if not erases and time.monotonic() - self._erased_at < 0.001:
             time.sleep(0.001)  # Kafka's clock counts milliseconds, and an erasure covers the whole of its own.

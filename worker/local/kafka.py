@@ -76,11 +76,13 @@ class LocalKafka(Server):
     def prepare(self) -> Sequence[str]:
         controller = f"{LOOPBACK}:{free_port()}"
         advertised = ",".join(f"{protocol}://{LOOPBACK}:{port}" for protocol, port in self.listeners.items())
+        protocols = ",".join(f"{protocol}:{protocol}" for protocol in self.listeners)
         properties = {
             **ONE_NODE,
             "controller.quorum.voters": f"1@{controller}",
             "listeners": f"{advertised},CONTROLLER://{controller}",
             "advertised.listeners": advertised,
+            "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
             **self.properties,
         }
         (self.folder / "server.properties").write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
