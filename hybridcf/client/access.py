@@ -1,4 +1,4 @@
-"""How to reach Kafka: addresses, TLS and SASL, in the terms of both client libraries."""
+"""How to reach Kafka: addresses, TLS and SASL."""
 
 import ssl
 from dataclasses import dataclass, field
@@ -53,31 +53,19 @@ class KafkaAccess:
             config["sasl.username"] = self.username
             config["sasl.password"] = self.password
         if self.uses_tls:
-            self.ssl_context()  # librdkafka's own complaint about a bad file is hard to read.
+            self._check_tls_files()
             config["ssl.ca.location"] = self.ca_file or "probe"
             if self.cert_file:
                 config["ssl.certificate.location"] = self.cert_file
                 config["ssl.key.location"] = self.key_file or self.cert_file
         return config
 
-    def aiokafka_options(self) -> dict[str, Any]:
-        """The keyword arguments of an aiokafka producer, consumer or admin client."""
-        options: dict[str, Any] = {
-            "bootstrap_servers": [server.strip() for server in self.servers.split(",")],
-            "security_protocol": self.security_protocol,
-        }
-        if self.uses_sasl:
-            options["sasl_mechanism"] = self.sasl_mechanism
-            options["sasl_plain_username"] = self.username
-            options["sasl_plain_password"] = self.password
-        if self.uses_tls:
-            options["ssl_context"] = self.ssl_context()
-        return options
-
-    def ssl_context(self) -> ssl.SSLContext:
-        """A context that checks the broker's certificate and host name."""
+    def _check_tls_files(self) -> None:
+        # librdkafka's own complaint about a bad file is hard to read.
         try:
-            context = ssl.create_default_context(cafile=self.ca_file or None)
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            if self.ca_file:
+                context.load_verify_locations(self.ca_file)
             if self.cert_file:
                 context.load_cert_chain(self.cert_file, self.key_file or None, password="")
         except OSError as error:
@@ -85,4 +73,3 @@ class KafkaAccess:
             raise AccessError(
                 f"Cannot load Kafka's TLS files ({error.strerror}). Check that these are unencrypted PEM: {files}"
             ) from None
-        return context

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import io
 import os
 import signal
 import sys
@@ -91,6 +92,8 @@ def stop_on_signals() -> None:
 
 
 def run() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A title may not fit the terminal's encoding.
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="hybridcf", standalone_mode=False))
     except HybridcfError as error:
