@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hybridcf.kernel import Floats, Indices, Longs, kernel
+from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel
 
 _BUCKETS = 256
 
@@ -32,7 +32,7 @@ def roughly_best(scores: Floats, k: int) -> Indices:
 
 
 @kernel
-def best_of(places: Indices, scores: Floats, entities: Indices, rank: Longs, k: int) -> Indices:
+def best_of(places: Indices, scores: Floats | Doubles, entities: Indices, rank: Longs, k: int) -> Indices:
     """The k of `places` with the highest scores, best first. The entity of lower rank wins a tie."""
     size = min(k, len(places))
     heap = places[:size].copy()  # the worst is on top

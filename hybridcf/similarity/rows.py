@@ -8,6 +8,7 @@ import numpy as np
 
 from hybridcf.kernel import Bools, Floats, Indices, Longs, kernel
 from hybridcf.messages.events import Side
+from hybridcf.messages.limits import MAX_LIST_LENGTH
 from hybridcf.similarity.builders import Scratch, overlap_row, sequence_row
 from hybridcf.similarity.table import Neighbours, drop_neighbours, empty_table, grown_table, pack_row, unpack_row
 from hybridcf.state.growth import grown
@@ -142,23 +143,39 @@ class SimilarityRows:
         rows.built_at[erased] = self._changes(side)[erased] - (self._state.n_ratings_of(name)[erased] > 0)
         self._drop_erased(side, np.arange(len(self._state.registry(name)), dtype=np.int32))
 
-    def neighbours_of_history(self, items: Indices, values: Floats, user: int = -1) -> tuple[Indices, Floats]:
-        """The row of similar users that this history would have."""
+    def peers_of(self, items: Indices, values: Floats) -> tuple[Indices, Floats]:
+        """The row of similar users that an anonymous history would have."""
+        return self._fresh_row(USER, -1, items, values, SIMILAR_USERS)
+
+    def wide_row(self, name: Side, idx: int) -> tuple[Indices, Floats]:
+        """A fresh row by overlap, as wide as the longest list."""
+        index = self._state.ratings
+        shared, values, _ = (index.by_user if name == "user" else index.by_item).row(idx)
+        return self._fresh_row(_SIDES.index(name), idx, shared, values, MAX_LIST_LENGTH)
+
+    def _fresh_row(self, side: int, idx: int, shared: Indices, values: Floats, width: int) -> tuple[Indices, Floats]:
         self.hold_entities()
-        index, row = self._state.ratings, empty_table(SIMILAR_USERS, 1)
-        sources = items[-USER_SOURCES:], values[-USER_SOURCES:]
-        lists = index.by_item.lists, index.by_user.lists
+        others, strengths = np.empty(width, np.int32), np.empty((width, 2), np.float32)
+        own, through = self._lists(side)
+        latest, rank = slice(-_OVERLAP_SOURCES[side], None), self._state.registry(_SIDES[side]).rank
         length = overlap_row(
-            np.int32(user),
-            *sources,
-            *lists,
-            self._state.users.rank,
-            USER_REACH,
+            np.int32(idx),
+            shared[latest],
+            values[latest],
+            through,
+            own,
+            rank,
+            _REACH[side],
             self._scratch,
-            row.other[0],
-            row.strength[0],
+            others,
+            strengths,
         )
-        return row.other[0, :length], row.strength[0, :length]
+        return others[:length], strengths[:length]
+
+    def _lists(self, side: int) -> tuple[Lists, Lists]:
+        """The side's own, and the other's."""
+        by_user, by_item = self._state.ratings.by_user.lists, self._state.ratings.by_item.lists
+        return (by_item, by_user) if side == ITEM else (by_user, by_item)
 
     def _changes(self, side: int) -> Longs:
         return self._state.ratings.item_changes if side == ITEM else self._state.ratings.user_changes
@@ -177,15 +194,12 @@ class SimilarityRows:
     def _build(self, side: int, indices: Indices, into: SideRows, rows: Indices, share: float) -> None:
         if not len(indices):
             return
-        index = self._state.ratings
-        own, through = (index.by_item, index.by_user) if side == ITEM else (index.by_user, index.by_item)
         _build_rows(
             side,
             indices,
             rows,
             share,
-            own.lists,
-            through.lists,
+            *self._lists(side),
             self._state.registry(_SIDES[side]).rank,
             self._changes(side),
             self._scratch,

@@ -13,7 +13,7 @@ from hybridcf.state.growth import grown
 from hybridcf.state.lists import Lists, ListTable
 
 _SPREAD_SAMPLE = 512
-_LARGEST_NUMBER = 1e30  # for sums in kernels; filters compare the numbers as they were sent
+_LARGEST_NUMBER = 1e30  # larger numbers count as this, so that sums stay finite
 
 
 class Tokens(NamedTuple):
@@ -24,6 +24,7 @@ class Tokens(NamedTuple):
     name: Indices  # by token
     number: Doubles  # by token; NaN for text and booleans
     spread: Doubles  # by name: how far its numbers typically lie from their median
+    stamps: Floats  # scratch, by token: a kernel leaves it zero
 
 
 class Description(NamedTuple):
@@ -62,6 +63,7 @@ class AttributeIndex:
         self._name: Indices = np.zeros(0, np.int32)
         self._number: Doubles = np.zeros(0)
         self._spread: Doubles = np.zeros(0)
+        self._stamps: Floats = np.zeros(0, np.float32)
         self.tokens = self._current_tokens()
 
     def hold_entities(self, n_entities: int) -> None:
@@ -133,7 +135,8 @@ class AttributeIndex:
         self.tokens = self._current_tokens()
 
     def _current_tokens(self) -> Tokens:
-        return Tokens(self._of_entity.lists, self._holders.lists, self._name, self._number, self._spread)
+        self._stamps = grown(self._stamps, len(self.values))
+        return Tokens(self._of_entity.lists, self._holders.lists, self._name, self._number, self._spread, self._stamps)
 
     def _intern(self, name: str, value: Scalar) -> int:
         name_number = self._name_numbers.setdefault(name, len(self.names))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel
+from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs, kernel
 from hybridcf.state.growth import grown
 
 IN_ARRIVAL_ORDER: Longs = np.zeros(0, np.int64)
@@ -118,6 +118,14 @@ def first_at(time: Doubles, low: int, high: int, moment: float) -> int:
         else:
             high = middle
     return low
+
+
+@kernel
+def flag_entries(lists: Lists, rows: Indices, flags: Bools) -> None:
+    """Set `flags[other]` for every entry of these rows."""
+    for row in rows:
+        for other in lists.other[lists.start[row] : lists.start[row] + lists.length[row]]:
+            flags[np.uint32(other)] = True
 
 
 @kernel

@@ -1,19 +1,16 @@
 """The whole engine as tables of bytes, which is how Redis holds it."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
+from hybridcf.engine import Engine
 from hybridcf.messages.events import Registration, Side
 from hybridcf.messages.rounds import Weights
 from hybridcf.similarity.rows import ITEM, USER
 from hybridcf.state.ratings import Ratings
 from hybridcf.state.registry import Registry
-
-if TYPE_CHECKING:
-    from hybridcf.recommender import Recommender
 
 FORMAT_VERSION = 1
 TABLES = ("meta", "users", "items", "user-erasures", "item-erasures", "user-rows", "item-rows")
@@ -48,7 +45,7 @@ class MetaRecord(msgspec.Struct):
 class Records:
     """A field is an index in decimal, except that an erasure's field is its mark, in hexadecimal."""
 
-    def __init__(self, engine: "Recommender") -> None:
+    def __init__(self, engine: Engine) -> None:
         self._state, self._rows = engine.state, engine.rows
         self._saved_meta = MetaRecord()
 

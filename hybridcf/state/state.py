@@ -10,6 +10,7 @@ from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs
 from hybridcf.messages.events import Change, Erasure, Registration, RestoredMark, Side
 from hybridcf.messages.rounds import Weights
 from hybridcf.state.growth import grown
+from hybridcf.state.lists import flag_entries
 from hybridcf.state.profiles import preferred_tokens
 from hybridcf.state.ratings import RatingIndex, Ratings
 from hybridcf.state.registry import Registry
@@ -25,7 +26,6 @@ class State:
         self.personal_weights: dict[int, Weights] = {}  # of the preference model, by user index
         self.n_outdated = 0
         self._attribute_changes: Longs = np.zeros(0, np.int64)  # by user: their own and their rated items'
-        self._token_counts: Indices = np.zeros(0, np.int32)
 
     @property
     def mean_rating(self) -> float:
@@ -58,6 +58,12 @@ class State:
         user = self.users.index.get(user_id)
         return user is not None and self.items.index.get(item_id, -1) in self.ratings.by_user.row(user)[0]
 
+    def sharing_an_item(self, user: int) -> Bools:
+        """By user index: whether they have rated an item that this user has."""
+        sharing = np.zeros(len(self.users), np.bool_)
+        flag_entries(self.ratings.by_item.lists, self.ratings.by_user.row(user)[0], sharing)
+        return sharing
+
     def profile_changes(self) -> Longs:
         """By user: a count that rises whenever their profile may have changed."""
         return self.ratings.user_changes[: len(self.users)] + self._attribute_changes[: len(self.users)]
@@ -65,9 +71,8 @@ class State:
     def preferred(self, users: Indices) -> Indices:
         """[user, item attribute name]: the preferred token, or -1."""
         attributes = self.items.attributes
-        self._token_counts = grown(self._token_counts, len(attributes.values))
         by_user = self.ratings.by_user.lists
-        return preferred_tokens(users, by_user, attributes.tokens, self._token_counts, len(attributes.names))
+        return preferred_tokens(users, by_user, attributes.tokens, len(attributes.names))
 
     def rate(self, user_ids: Sequence[str], item_ids: Sequence[str], values: Floats, times: Doubles) -> Ratings:
         """Apply ratings, NaN being a withdrawal. Returns the events that no erasure blocked."""

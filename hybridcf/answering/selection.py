@@ -1,0 +1,113 @@
+"""The one path from eligible users or items to a page of a list, whatever the kind of request and the model."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from hybridcf.kernel import Bools, Doubles, Indices, Longs, kernel
+from hybridcf.messages.events import Side
+from hybridcf.messages.requests import Request
+from hybridcf.models.base import Explanation
+from hybridcf.similarity.best import best_of
+from hybridcf.similarity.likeness import blend, likeness
+from hybridcf.similarity.table import Neighbours
+from hybridcf.state.attributes import Tokens
+from hybridcf.state.state import State
+
+TIER = 300
+_DIVERSIFIED = 100  # the head of a list that diversity reorders
+
+
+class Ranker(ABC):
+    """Scores the users or items for one request."""
+
+    side: Side = "item"
+
+    @abstractmethod
+    def shortlist(self, allowed: Bools) -> tuple[Indices, Doubles]:
+        """The promising ones among the `allowed`, with their scores."""
+
+    @abstractmethod
+    def score(self, entities: Indices) -> Doubles: ...
+
+    @abstractmethod
+    def explain(self, entities: Indices) -> list[Explanation]: ...
+
+
+def select(
+    state: State, rows: Neighbours, ranker: Ranker, allowed: Bools, request: Request
+) -> tuple[Indices, Doubles, Doubles]:
+    """A page of the list: entities, their scores, and how far each score was lowered to keep the order.
+
+    A list is the shortlist, then tiers of the most rated of the rest, each sorted by score. It does not depend
+    on the page asked for, so pages never overlap or skip. Spends `allowed`.
+    """
+    registry = state.registry(ranker.side)
+    stop = request.offset + request.n
+    if request.candidates is not None or np.count_nonzero(allowed) <= TIER:
+        entities = np.flatnonzero(allowed).astype(np.int32)
+        scores = ranker.score(entities)
+    else:
+        entities, scores = ranker.shortlist(allowed)
+    order = _best(scores, entities, registry.rank, max(stop, _DIVERSIFIED) if request.diversity else stop)
+    entities, scores = entities[order], scores[order]
+    lowered = np.zeros(len(scores))
+    if request.diversity:
+        order = _diversify(entities, scores, request.diversity, rows, registry.attributes.tokens, len(registry))
+        entities, scores = entities[order], scores[order]
+    if len(entities) >= stop:
+        return entities[request.offset : stop], scores[request.offset : stop], lowered[request.offset : stop]
+
+    allowed[entities] = False
+    rest = np.flatnonzero(allowed).astype(np.int32)
+    first, last = max(request.offset - len(entities), 0), stop - len(entities)
+    popularity = state.n_ratings_of(ranker.side)[rest].astype(np.float64)
+    rest = rest[_best(popularity, rest, registry.rank, -(-last // TIER) * TIER)][first // TIER * TIER :]
+    rest_scores = ranker.score(rest) if len(rest) else np.zeros(0)
+    order = np.lexsort((registry.rank[rest], -rest_scores, np.arange(len(rest)) // TIER)).astype(np.int32)
+    capped = np.minimum.accumulate(np.append(scores.min(initial=np.inf), rest_scores[order]))[1:]
+    page = slice(first % TIER, first % TIER + last - first)
+    return (
+        np.concatenate([entities[request.offset :], rest[order][page]]),
+        np.concatenate([scores[request.offset :], capped[page]]),
+        np.concatenate([lowered[request.offset :], (capped - rest_scores[order])[page]]),
+    )
+
+
+@kernel
+def _best(scores: Doubles, entities: Indices, rank: Longs, count: int) -> Indices:
+    places = np.empty(len(scores), np.int32)
+    for place in range(len(scores)):
+        places[place] = place
+    return best_of(places, scores, entities, rank, count)
+
+
+@kernel
+def _diversify(
+    entities: Indices, scores: Doubles, diversity: float, rows: Neighbours, tokens: Tokens, n_entities: int
+) -> Indices:
+    """Maximal marginal relevance over the head of a sorted list. Returns the new order.
+
+    Next comes the one with the highest (1 - diversity) * merit - diversity * its greatest similarity to one before it.
+    Merit is the score scaled to [0, 1]; similarity is the mean of rating overlap and attribute likeness.
+    """
+    order = np.empty(len(entities), np.int32)
+    for place in range(len(entities)):
+        order[place] = place
+    size = min(len(entities), _DIVERSIFIED)
+    closest, whole = np.zeros(size), np.ones(1, np.float32)
+    for done in range(1, size):
+        last = entities[order[done - 1]]
+        alike = likeness(blend(entities[order[done - 1] :][:1], whole, tokens), entities[:size], tokens, n_entities)
+        best, best_value = done, -np.inf
+        for slot in range(done, size):
+            place, overlap = order[slot], np.float32(0)
+            for k in range(rows.length[last]):
+                overlap += rows.strength[last, k, 0] * (rows.other[last, k] == entities[place])
+            closest[place] = max(closest[place], 0.5 * (overlap + alike[place]))
+            merit = (scores[place] - scores[size - 1]) / (scores[0] - scores[size - 1] + 1e-12)
+            value = (1 - diversity) * merit - diversity * closest[place]
+            if value > best_value or (value == best_value and place < order[best]):
+                best, best_value = slot, value
+        order[done], order[best] = order[best], order[done]
+    return order

@@ -1,0 +1,1 @@
+"""The default model: one head predicts ratings, and another ranks items."""

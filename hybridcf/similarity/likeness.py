@@ -1,0 +1,109 @@
+"""How alike the attributes of users, or of items, are."""
+
+import numpy as np
+
+from hybridcf.kernel import Bools, Floats, Indices, Longs, kernel
+from hybridcf.similarity.best import best_positive
+from hybridcf.state.attributes import Description, Tokens
+
+_HOLDERS_A_VALUE = 100
+_VALUES_FOLLOWED = 8
+_NUMBER_WEIGHT = 1.0
+
+
+@kernel
+def rarity(n_holders: int, n_entities: int) -> float:
+    """The inverse document frequency: a rare value says more than a common one."""
+    return float(np.log(1.0 + n_entities / n_holders))
+
+
+@kernel
+def likeness(wanted: Description, entities: Indices, tokens: Tokens, n_entities: int) -> Floats:
+    """From 0 (nothing in common) to about 1, for each entity.
+
+    Text counts when it is equal, by its rarity. A number counts by exp(-distance / the attribute's spread).
+    """
+    start, length, _, held, held_weight, _ = tokens.of_entity
+    stamps = tokens.stamps
+    centres, pulls = np.zeros(len(tokens.spread)), np.zeros(len(tokens.spread))
+    full = 1e-9
+    for k, token in enumerate(wanted.tokens):
+        weight = wanted.weights[k]
+        if not np.isnan(wanted.numbers[k]):
+            centres[wanted.names[k]] += max(weight, 0) * wanted.numbers[k]
+            pulls[wanted.names[k]] += max(weight, 0)
+            full += _NUMBER_WEIGHT * weight * weight
+        elif token >= 0:
+            worth = weight * rarity(tokens.holders.length[token], n_entities)
+            stamps[token] += worth
+            full += worth * weight
+    result = np.empty(len(entities), np.float32)
+    for k, entity in enumerate(entities):
+        total = 0.0
+        for place in range(start[entity], start[entity] + length[entity]):
+            token = np.uint32(held[place])
+            total += stamps[token] * held_weight[place]
+            if not np.isnan(tokens.number[token]) and pulls[tokens.name[token]] > 0:
+                name = tokens.name[token]
+                distance = abs(tokens.number[token] - centres[name] / pulls[name]) / tokens.spread[name]
+                total += _NUMBER_WEIGHT * pulls[name] * held_weight[place] * np.exp(-distance)
+        result[k] = total / full
+    for token in wanted.tokens:
+        if token >= 0:
+            stamps[token] = 0
+    return result
+
+
+@kernel
+def blend(entities: Indices, weights: Floats, tokens: Tokens) -> Description:
+    """The attributes of several entities as one description. The weights' squares should sum to about 1."""
+    start, length, _, held, held_weight, _ = tokens.of_entity
+    size = 0
+    for entity in entities:
+        size += length[entity]
+    blended = Description(
+        np.empty(size, np.int32), np.empty(size, np.float32), np.empty(size, np.int32), np.empty(size)
+    )
+    size = 0
+    for k in range(len(entities) - 1, -1, -1):
+        for place in range(start[entities[k]], start[entities[k]] + length[entities[k]]):
+            token = held[place]
+            blended.tokens[size], blended.weights[size] = token, weights[k] * held_weight[place]
+            blended.names[size], blended.numbers[size] = tokens.name[token], tokens.number[token]
+            size += 1
+    return blended
+
+
+@kernel
+def latest_holders(wanted: Indices, tokens: Tokens, each: int) -> Indices:
+    """Up to `each` of the latest holders of each token. An entity may come more than once."""
+    found, count = np.empty(len(wanted) * each, np.int32), 0
+    for token in wanted:
+        if token >= 0:
+            stop = tokens.holders.start[token] + tokens.holders.length[token]
+            for place in range(max(tokens.holders.start[token], stop - each), stop):
+                found[count] = tokens.holders.other[place]
+                count += 1
+    return found[:count]
+
+
+@kernel
+def most_alike(
+    wanted: Description, others: Indices, usable: Bools, tokens: Tokens, rank: Longs, k: int
+) -> tuple[Indices, Floats]:
+    """The k most alike `usable` entities, among `others` and the wanted values' latest holders. Spends `usable`."""
+    holders = latest_holders(wanted.tokens[:_VALUES_FOLLOWED], tokens, _HOLDERS_A_VALUE)
+    entities, count = np.empty(len(holders) + len(others), np.int32), 0
+    for group in (holders, others):
+        for entity in group:
+            if usable[entity]:
+                usable[entity] = False
+                entities[count] = entity
+                count += 1
+    scores = likeness(wanted, entities[:count], tokens, len(usable))
+    best = best_positive(scores, entities, rank, k)
+    found, alike, count = np.empty(len(best), np.int32), np.empty(len(best), np.float32), 0
+    for place in best:
+        found[count], alike[count] = entities[place], scores[place]
+        count += scores[place] > 0
+    return found[:count], alike[:count]
