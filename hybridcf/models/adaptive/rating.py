@@ -1,42 +1,74 @@
-"""The rating head."""
+"""The rating head: biases, corrected by the user's and the item's neighbours."""
 
 from typing import ClassVar
 
 import numpy as np
 
-from hybridcf.kernel import Doubles, Indices
+from hybridcf.kernel import Doubles, Floats, Indices
 from hybridcf.messages.rounds import Metrics, Weights
 from hybridcf.models.adaptive.head import HeadResult
-from hybridcf.models.base import Subject, subject_of
+from hybridcf.models.adaptive.rating_features import MAX_RATERS, Cases, Layout
+from hybridcf.models.adaptive.rating_formula import NO_SLOPES, predict_cases
+from hybridcf.models.adaptive.rating_genes import NAMES, UNTUNED
+from hybridcf.models.adaptive.rating_search import search
+from hybridcf.models.base import Subject
+from hybridcf.models.cases import affordable_places, error_figures, in_chunks, predict_by_user, visits
+from hybridcf.models.evidence import MAX_LIST
 from hybridcf.state.state import State
-from hybridcf.tuning.window import TuningWindow
+from hybridcf.tuning.promotion import wins
+from hybridcf.tuning.window import MIN_CASES, TuningWindow
+
+
+def lay_out(window: TuningWindow, rng: np.random.Generator, deadline: float) -> tuple[Cases, Floats, Indices, int]:
+    """A sample of the window: its cases, their ratings and users, and how many of them are for the search."""
+    places, size = affordable_places(window, rng, max_cases=16_000, max_neighbours=5_000_000, max_raters=MAX_RATERS)
+    cases, layout, filled = Cases.empty(len(places), size), Layout(), 0
+    for past, subject, group in visits(window, places, deadline):
+        part = cases.part(filled, filled + len(group))
+        layout.fill(part, past, subject, window.cases.items[group], window.cases.times[group])
+        filled += len(group)
+    return cases, window.cases.values[places], window.cases.users[places], int((places < window.n_fit).sum())
 
 
 class RatingHead:
-    """The global mean plus damped item and user biases."""
-
-    DEFAULTS: ClassVar[Weights] = {"rating.bias_damping": 4.0}
+    DEFAULTS: ClassVar[Weights] = dict(zip(NAMES, UNTUNED.tolist(), strict=True))
 
     def __init__(self, state: State) -> None:
-        self._state = state
+        self._state, self._layout = state, Layout()
         self.set_weights(self.DEFAULTS)
 
     def set_weights(self, weights: Weights) -> None:
-        self._damping = weights["rating.bias_damping"]
+        self._genes = np.array([[weights[name] for name in NAMES]], np.float32)
 
     def predict(self, subject: Subject, items: Indices, now: float) -> Doubles:
-        bias = (subject.values - self._baseline(subject.items)).sum() / (len(subject.items) + self._damping)
-        predictions = np.full(len(items), self._state.mean_rating)
-        predictions[items >= 0] = self._baseline(items[items >= 0])
-        return np.clip(predictions + bias, *self._state.seen_range, out=predictions)
+        return self._predict(subject, items, np.full(len(items), now, np.float64))
 
     def predict_many(self, users: Indices, items: Indices, times: Doubles) -> Doubles:
-        cases = zip(users.tolist(), items.reshape(-1, 1), strict=True)
-        return np.array([self.predict(subject_of(self._state, user), item, 0)[0] for user, item in cases])
+        return predict_by_user(self._state, users, lambda subject, at: self._predict(subject, items[at], times[at]))
 
     def tune(self, window: TuningWindow, rng: np.random.Generator, deadline: float) -> HeadResult:
-        return HeadResult(self.DEFAULTS, False, Metrics(), [])
+        live = self._genes[0].astype(np.float64)
+        unchanged = HeadResult(dict(zip(NAMES, live.tolist(), strict=True)), False, Metrics(), [])
+        if len(window) < MIN_CASES:
+            return unchanged
+        try:
+            cases, ratings, users, n_fit = lay_out(window, rng, deadline)
+        except TimeoutError:
+            return unchanged
+        best, curve = search(cases.part(0, n_fit), ratings[:n_fit], live, rng, deadline)
+        predictions = predict_cases(cases.part(n_fit, len(users)), np.array([best, live], np.float32), NO_SLOPES)
+        new, old = predictions.T.clip(*self._state.seen_range) - ratings[n_fit:]
+        weights = dict(zip(NAMES, best.tolist(), strict=True))
+        return HeadResult(
+            weights, wins(new**2, old**2, users[n_fit:]), Metrics(error_figures(new), error_figures(old)), curve
+        )
 
-    def _baseline(self, items: Indices) -> Doubles:
-        lists = self._state.ratings.by_item.lists
-        return (lists.total[items] + self._damping * self._state.mean_rating) / (lists.length[items] + self._damping)
+    def _predict(self, subject: Subject, items: Indices, times: Doubles) -> Doubles:
+        def of_part(part: slice) -> Doubles:
+            size = len(items[part])
+            cases = Cases.empty(size, size * (min(len(subject.items), MAX_LIST) + MAX_RATERS))
+            self._layout.fill(cases, self._state, subject, items[part], times[part])
+            return predict_cases(cases, self._genes, NO_SLOPES)[:, 0]
+
+        low, high = self._state.seen_range
+        return np.minimum(np.maximum(in_chunks(len(items), of_part), low), high)

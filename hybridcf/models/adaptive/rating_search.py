@@ -1,0 +1,55 @@
+"""The search for the rating head's genes: the genetic algorithm, then a least-squares polish of its best."""
+
+import time
+
+import numpy as np
+
+from hybridcf.kernel import Doubles, Floats
+from hybridcf.models.adaptive.rating_features import Cases
+from hybridcf.models.adaptive.rating_formula import NO_SLOPES, predict_cases
+from hybridcf.models.adaptive.rating_genes import UNTUNED
+from hybridcf.tuning.genetic import evolve
+
+# Moving a gene this far from its untuned value costs as much as one case's error of one unit.
+# Without that, so many genes would fit the noise of a small window.
+_LEEWAY = 0.2
+_REACH = 0.5  # of the genetic algorithm, on either side of the live genes
+_POLISH_STEPS = 10
+
+
+def search(
+    cases: Cases, ratings: Floats, live: Doubles, rng: np.random.Generator, deadline: float
+) -> tuple[Doubles, list[float]]:
+    """The genes with the lowest penalised RMSE, and that figure after each generation and after the polish."""
+    stiffness = cases.frames[-1, 1] / _LEEWAY
+
+    def loss(population: Doubles) -> Doubles:
+        errors = predict_cases(cases, population.astype(np.float32), NO_SLOPES) - ratings[:, None]
+        penalties = np.square(stiffness * (population - UNTUNED)).sum(axis=1)
+        losses: Doubles = np.sqrt((np.square(errors).sum(axis=0) + penalties) / len(ratings))
+        return losses
+
+    lower, upper = np.minimum(live, UNTUNED) - _REACH, np.maximum(live, UNTUNED) + _REACH
+    found = evolve(loss, lower, upper, rng, seeds=[live, UNTUNED], population=12, generations=8, deadline=deadline)
+    if time.monotonic() > deadline:
+        return found.best, found.curve
+    best = polish(cases, ratings, found.best, UNTUNED, stiffness)
+    return best, [*found.curve, loss(best[None]).item()]
+
+
+def polish(cases: Cases, ratings: Floats, start: Doubles, anchor: Doubles, stiffness: float) -> Doubles:
+    """Minimise the squared errors plus the squares of `stiffness` times each gene's distance from `anchor`."""
+    from scipy.optimize import least_squares  # a third of a second, which serving need not spend
+
+    def errors(genes: Doubles) -> Doubles:
+        predictions = predict_cases(cases, genes[None].astype(np.float32), NO_SLOPES)[:, 0]
+        return np.concatenate((predictions - ratings, stiffness * (genes - anchor)))
+
+    def slopes(genes: Doubles) -> Doubles:
+        found = np.zeros((len(ratings) + len(genes), len(genes)))
+        predict_cases(cases, genes[None].astype(np.float32), found)
+        np.fill_diagonal(found[len(ratings) :], stiffness)
+        return found
+
+    best: Doubles = least_squares(errors, start, slopes, max_nfev=_POLISH_STEPS, ftol=1e-5).x
+    return best

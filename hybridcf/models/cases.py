@@ -1,0 +1,98 @@
+"""Ratings as cases to predict: grouping them by user, drawing them from the window, and judging weights on them."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from hybridcf.kernel import Bools, Doubles, Indices, Longs
+from hybridcf.messages.rounds import Metrics, Round, Weights
+from hybridcf.models.base import Subject, subject_of
+from hybridcf.models.evidence import MAX_LIST, n_neighbours
+from hybridcf.state.state import State
+from hybridcf.tuning.promotion import wins
+from hybridcf.tuning.window import MIN_CASES, TuningWindow
+
+# Neighbours are laid out for this many items at a time, so that memory does not grow with a request.
+CHUNK = 128
+# What a list may cost. All of MovieLens 100K, the papers' data, fits.
+_LIST_ITEMS, _LIST_RATERS = 2000, 100_000
+
+
+def user_groups(users: Indices | Longs) -> list[Longs]:
+    """The places of each user, ascending."""
+    order = np.argsort(users, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(users[order])) + 1) if len(users) else []
+
+
+def predict_by_user(state: State, users: Indices, predict: Callable[[Subject, Longs], Doubles]) -> Doubles:
+    """Ask once for each user, with their places, because one user's predictions share most of their work."""
+    predictions = np.empty(len(users))
+    for places in user_groups(users):
+        predictions[places] = predict(subject_of(state, users.item(places[0])), places)
+    return predictions
+
+
+def in_chunks(count: int, predict: Callable[[slice], Doubles]) -> Doubles:
+    if count <= CHUNK:
+        return predict(slice(None))
+    return np.concatenate([predict(slice(start, start + CHUNK)) for start in range(0, count, CHUNK)])
+
+
+def most_rated(state: State, allowed: Bools) -> Indices:
+    """The allowed items that one request can afford to predict: all of them, or else the most rated."""
+    items = np.flatnonzero(allowed).astype(np.int32)
+    counts = state.ratings.by_item.lists.length[items]
+    if len(items) > _LIST_ITEMS:
+        common = counts >= np.partition(counts, -_LIST_ITEMS)[-_LIST_ITEMS]
+        items, counts = items[common], counts[common]
+    order = np.lexsort((state.items.rank[items], -counts))[:_LIST_ITEMS]
+    affordable: Indices = items[order[np.cumsum(np.minimum(counts[order], MAX_LIST)) <= _LIST_RATERS]]
+    return affordable
+
+
+def affordable_places(
+    window: TuningWindow, rng: np.random.Generator, *, max_cases: int, max_neighbours: int, max_raters: int
+) -> tuple[Longs, int]:
+    """A sample of the window, and a bound on its cases' neighbours. Dense data gets fewer cases than sparse data."""
+    sizes = n_neighbours(window.live, window.cases.users, window.cases.items, max_raters)
+    places = window.sample(min(max_cases, int(max_neighbours / sizes.mean())) if len(sizes) else 0, rng)
+    if window.is_random:
+        places = places[np.lexsort((window.live.users.rank[window.cases.users[places]], places >= window.n_fit))]
+    return places, int(sizes[places].sum())
+
+
+def visits(window: TuningWindow, places: Longs, deadline: float) -> Iterator[tuple[State, Subject, Longs]]:
+    """The places of `affordable_places`, in their order, with the state and the user that they may see.
+
+    Raises `TimeoutError` once the deadline has passed.
+    """
+    past, users = window.before(), window.cases.users
+    groups = np.split(places, np.flatnonzero(np.diff(users[places])) + 1) if window.is_random else places[:, None]
+    for group, place in zip(groups, window.replay(past, np.array([group[0] for group in groups])), strict=True):
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        yield past, subject_of(past, users.item(place)), group
+
+
+def too_few(model: str, window: TuningWindow) -> Round | None:
+    if len(window) >= MIN_CASES:
+        return None
+    return Round(model, "skipped", f"the window has {len(window)} ratings, and a round needs {MIN_CASES}")
+
+
+def out_of_time(model: str) -> Round:
+    return Round(model, "skipped", "the time budget ran out before the search began")
+
+
+def error_figures(errors: Doubles) -> dict[str, float]:
+    return {"mae": float(np.abs(errors).mean()), "rmse": float(np.sqrt(np.square(errors).mean()))}
+
+
+def judged(model: str, weights: Weights, figure: str, new: Doubles, live: Doubles, users: Indices) -> Round:
+    """Promote `weights` if their held-out errors beat the live ones on `figure`, "mae" or "rmse"."""
+    metrics, power = Metrics(error_figures(new), error_figures(live)), {"mae": 1, "rmse": 2}[figure]
+    change = f"held-out {figure.upper()} {metrics.replaced[figure]:.4f} to {metrics.new[figure]:.4f}"
+    if wins(np.abs(new) ** power, np.abs(live) ** power, users):
+        return Round(model, "promoted", change, weights, metrics=metrics)
+    return Round(model, "kept", f"{change}: no gain beyond noise", weights, metrics=metrics)

@@ -1,0 +1,178 @@
+"""Each case's possible neighbours in flat arrays, and predictions from them: equations 1, 4, 5 and 8 to 10."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel, vector_kernel
+from hybridcf.models.base import Subject
+from hybridcf.models.evidence import (
+    DEVIATION,
+    MAX_LIST,
+    Centring,
+    Evidence,
+    Overlaps,
+    bias_of,
+    compare_both_sides,
+    kth_smallest,
+    latest_raters,
+    pearson,
+    single,
+)
+from hybridcf.models.threshold.codes import code_similarities, item_codes, user_codes
+from hybridcf.models.traits import Stamps, description_in, summarise
+from hybridcf.state.attributes import Tokens
+from hybridcf.state.lists import Lists
+from hybridcf.state.state import State
+
+USER_SIDE, ITEM_SIDE = range(2)
+_NEVER = -1.0  # a similarity below every threshold
+
+
+class Cases(NamedTuple):
+    """Side s of case c has the triples from `first[2 * c + s]` to the next `first`. No gene changes them."""
+
+    first: Longs
+    pearson: Floats
+    attribute_similarity: Floats
+    deviation: Floats
+    means: Doubles  # [case, side]
+
+    @classmethod
+    def empty(cls, n_cases: int, n_neighbours: int) -> "Cases":
+        pearsons, alike, deviations = np.empty((3, n_neighbours), np.float32)
+        return cls(np.zeros(2 * n_cases + 1, np.int64), pearsons, alike, deviations, np.empty((n_cases, 2)))
+
+    def part(self, start: int, stop: int) -> "Cases":
+        return self._replace(first=self.first[2 * start : 2 * stop + 1], means=self.means[start:stop])
+
+
+class Layout:
+    """Fills `Cases` from a state."""
+
+    def __init__(self) -> None:
+        self._evidence, self._stamps = Evidence(), Stamps()
+        self._codes = np.zeros((0, 2)), np.zeros((0, 2))
+        self._coded_at: tuple[object, ...] = ()
+
+    def fill(self, cases: Cases, state: State, subject: Subject, items: Indices) -> None:
+        """Write one case for each item, from `cases.first[0]` on. The item side is in the order of the history."""
+        of_users, of_items = state.users.attributes, state.items.attributes
+        if self._coded_at != (versions := (of_users, of_users.version, of_items, of_items.version)):
+            self._codes, self._coded_at = (user_codes(summarise(of_users)), item_codes(summarise(of_items))), versions
+        centring = Centring(float(state.mean_rating))
+        _fill(
+            cases,
+            self._evidence.about(state, subject, centring),
+            (state.ratings.by_user.lists, state.ratings.by_item.lists),
+            (of_users.tokens, of_items.tokens),
+            self._codes,
+            self._stamps.of(of_users, of_items),
+            subject,
+            items,
+            centring,
+        )
+
+    def of(self, state: State, subject: Subject, items: Indices) -> Cases:
+        cases = Cases.empty(len(items), len(items) * (min(len(subject.items), MAX_LIST) + MAX_LIST))
+        self.fill(cases, state, subject, items)
+        return cases
+
+
+@kernel
+def _fill(
+    cases: Cases,
+    overlaps: Overlaps,
+    lists: tuple[Lists, Lists],
+    tokens: tuple[Tokens, Tokens],
+    codes: tuple[Doubles, Doubles],
+    stamps: Floats,
+    subject: Subject,
+    items: Indices,
+    centring: Centring,
+) -> None:
+    by_user, by_item = lists
+    first, pearsons, alike, deviations, means = cases
+    user_sums, item_sums = overlaps.user_sums, overlaps.item_sums
+    history, own_total = subject.items[-MAX_LIST:], 0.0
+    for value in subject.values:
+        own_total += value
+    own_bias = bias_of(own_total, len(subject.values), centring)
+    for case, item in enumerate(items):
+        raters, values, _ = latest_raters(by_item, item, subject.user, MAX_LIST)
+        n_ratings = by_item.length[item] if item >= 0 else 0
+        item_bias = bias_of(by_item.total[item], n_ratings, centring) if n_ratings else 0.0
+        compare_both_sides(overlaps, by_user, raters, values, (own_bias, item_bias), centring)
+        means[case, USER_SIDE], means[case, ITEM_SIDE] = centring.mean + own_bias, centring.mean + item_bias
+
+        # With no ratings there is no Pearson, so attribute similarity takes its place and is all that counts.
+        at = first[2 * case]
+        code_similarities(subject.attributes, raters, tokens[0], codes[0], stamps, alike[at:])
+        for row in overlaps.rows[: len(raters)]:
+            pearsons[at] = pearson(user_sums, row) if len(history) else alike[at]
+            deviations[at] = user_sums[row, DEVIATION]
+            at += 1
+        first[2 * case + 1] = at
+        code_similarities(description_in(tokens[1], item), history, tokens[1], codes[1], stamps, alike[at:])
+        for slot in range(len(history)):
+            pearsons[at] = pearson(item_sums, slot) if n_ratings else alike[at]
+            deviations[at] = item_sums[slot, DEVIATION]
+            if history[slot] == item:
+                pearsons[at] = alike[at] = _NEVER
+            at += 1
+        first[2 * case + 2] = at
+
+
+@vector_kernel
+def similarity(pearson: float, attribute_similarity: float, weight: float) -> float:
+    """weight * Pearson + (1 - weight) * attribute similarity, in a form that is exact where the two are equal."""
+    return attribute_similarity + weight * (pearson - attribute_similarity)
+
+
+@vector_kernel
+def cut_for_nearest(pearsons: Floats, alike: Floats, weight: float, k_nearest: int) -> float:
+    """The threshold that admits the k most similar, and those tied with the last. A negative one never counts."""
+    if len(pearsons) <= k_nearest:
+        return 0.0
+    similarities = np.empty(len(pearsons), np.float32)
+    for k in range(len(pearsons)):
+        found = similarity(pearsons[k], alike[k], single(weight))
+        similarities[k] = found if found > 0 else 0
+    return kth_smallest(similarities, len(pearsons) - k_nearest + 1)
+
+
+@vector_kernel
+def predict_side(cases: Cases, side: int, weights: Floats, thresholds: Floats, k_nearest: int) -> Floats:
+    """[case, chromosome]: the side's mean plus the similarity-weighted mean deviation of its neighbours.
+
+    Neighbours are those at or above the threshold or, if `k_nearest` is not 0, that many of the most similar.
+    """
+    first, pearsons, alike, deviations, means = cases
+    predictions = np.empty((len(means), len(weights)), np.float32)
+    for case in range(len(means)):
+        start, stop = first[2 * case + side], first[2 * case + side + 1]
+        for chromosome in range(len(weights)):
+            weight, threshold = weights[chromosome], thresholds[chromosome]
+            if k_nearest:
+                threshold = single(cut_for_nearest(pearsons[start:stop], alike[start:stop], weight, k_nearest))
+            mass = weighted = single(0)
+            for at in range(np.uint64(start), np.uint64(stop)):
+                found = similarity(pearsons[at], alike[at], weight)
+                found = found if found >= threshold else single(0)
+                mass += found
+                weighted += found * deviations[at]
+            predictions[case, chromosome] = means[case, side] + (weighted / mass if mass > 0 else 0)
+    return predictions
+
+
+def predict_cases(cases: Cases, genes: Doubles, k_nearest: int, limits: tuple[float, float]) -> Floats:
+    """[case, chromosome]: w5 * user side + (1 - w5) * item side, within `limits`. `genes` has w1 to w5 a row."""
+    w1, w2, w3, w4, w5 = np.ascontiguousarray(genes.T, np.float32)
+    user_side = predict_side(cases, USER_SIDE, w1, w3, k_nearest)
+    item_side = predict_side(cases, ITEM_SIDE, w2, w4, k_nearest)
+    return mix_sides(user_side, item_side, w5, limits)
+
+
+def mix_sides(user_side: Floats, item_side: Floats, share: Floats, limits: tuple[float, float]) -> Floats:
+    mixed: Floats = np.minimum(np.maximum(item_side + share * (user_side - item_side), limits[0]), limits[1])
+    return mixed

@@ -1,0 +1,81 @@
+"""Attributes as the neighbourhood models compare them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybridcf.kernel import Doubles, Floats, Indices, kernel
+from hybridcf.state.attributes import AttributeIndex, Description, Tokens
+from hybridcf.state.growth import grown
+
+AGE, GENDER, GENRE = ("age",), ("gender", "sex"), ("genre", "genres")
+
+
+@dataclass(frozen=True)
+class NameSummary:
+    """By attribute name: how many values of it are held, and the distance from its lowest number to its highest."""
+
+    names: list[str]
+    n_held: Doubles
+    span: Doubles
+
+    def named(self, spellings: tuple[str, ...]) -> list[int]:
+        """The names in use that are spelt one of these ways, in any letter case."""
+        return [k for k, name in enumerate(self.names) if name.lower() in spellings and self.n_held[k]]
+
+    def commonest(self, count: int) -> list[int]:
+        """The names with the most values held, in alphabetical order."""
+        used = sorted(np.flatnonzero(self.n_held).tolist(), key=lambda k: (-self.n_held[k], self.names[k]))
+        return sorted(used[:count], key=self.names.__getitem__)
+
+
+def summarise(attributes: AttributeIndex) -> NameSummary:
+    return NameSummary(
+        list(attributes.names), *_count(attributes.tokens, len(attributes.values), len(attributes.names))
+    )
+
+
+class Stamps:
+    """Scratch with a zero for each token. A kernel that writes to it leaves it as it found it."""
+
+    def __init__(self) -> None:
+        self._array: Floats = np.zeros(0, np.float32)
+
+    def of(self, *indexes: AttributeIndex) -> Floats:
+        self._array = grown(self._array, max([len(index.values) for index in indexes]))
+        return self._array
+
+
+@kernel
+def description_in(tokens: Tokens, entity: int) -> Description:
+    """`AttributeIndex.description_of`, for kernels. Entity -1, an unknown one, has no attributes."""
+    start, size = (tokens.of_entity.start[entity], tokens.of_entity.length[entity]) if entity >= 0 else (0, 0)
+    held: Indices = tokens.of_entity.other[start : start + size]
+    names, numbers = np.empty(size, np.int32), np.empty(size)
+    for k in range(size):
+        names[k], numbers[k] = tokens.name[held[k]], tokens.number[held[k]]
+    return Description(held, tokens.of_entity.value[start : start + size], names, numbers)
+
+
+@kernel
+def first_number(names: Indices, numbers: Doubles, name: int) -> float:
+    """The first number that a description has under `name`, or NaN."""
+    for k in range(len(names)):
+        if names[k] == name and not np.isnan(numbers[k]):
+            return float(numbers[k])
+    return np.nan
+
+
+@kernel
+def _count(tokens: Tokens, n_tokens: int, n_names: int) -> tuple[Doubles, Doubles]:
+    n_held, span, lowest, highest = np.zeros(n_names), np.zeros(n_names), np.zeros(n_names), np.zeros(n_names)
+    for name in range(n_names):
+        lowest[name], highest[name] = np.inf, -np.inf
+    for token in range(n_tokens):
+        name, number = tokens.name[token], tokens.number[token]
+        n_held[name] += tokens.holders.length[token]
+        if tokens.holders.length[token] and not np.isnan(number):
+            lowest[name], highest[name] = min(lowest[name], number), max(highest[name], number)
+    for name in range(n_names):
+        span[name] = highest[name] - lowest[name] if highest[name] > lowest[name] else 1.0
+    return n_held, span
