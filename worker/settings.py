@@ -60,6 +60,7 @@ class Settings:
 
     partitions: int = _setting(4, "Partitions of each ratings and request topic that the worker creates.")
     replication: int = _setting(0, "Replicas of each topic that the worker creates. 0 takes the broker's default.")
+    connect_timeout_s: float = _setting(30.0, "Seconds that a starting worker waits for Kafka and for Redis.")
     session_timeout_s: float = _setting(10.0, "Seconds until Kafka hands a silent worker's partitions to the others.")
     stall_timeout_s: float = _setting(60.0, "Seconds without progress after which /healthz fails.")
 
@@ -89,7 +90,7 @@ class Settings:
         _require(self.rating_min < self.rating_max < math.inf, "rating_max", f"above {variable('rating_min')}")
         for name in ("tune_interval_s", "tune_window", "replication"):
             _require(0 <= getattr(self, name) < math.inf, name, "0 or more")
-        for name in ("tune_budget_s", "partitions", "session_timeout_s", "stall_timeout_s"):
+        for name in ("tune_budget_s", "partitions", "connect_timeout_s", "session_timeout_s", "stall_timeout_s"):
             _require(0 < getattr(self, name) < math.inf, name, "above 0")
         _require(0 < self.http_port < 65536, "http_port", "between 1 and 65535")
         if self.http_token:

@@ -63,9 +63,7 @@ class LocalStack:
 
     def connect(self, settings: Settings) -> Settings:
         """The same settings, pointed at this Kafka and Redis."""
-        return dataclasses.replace(
-            settings, kafka=self.kafka.address, redis=self.redis.url
-        )
+        return dataclasses.replace(settings, kafka=self.kafka.address, redis=self.redis.url)
 
     def start_workers(self, settings: Settings, n_workers: int = 1) -> None:
         """Start workers on consecutive HTTP ports, and wait until they answer."""

@@ -1,0 +1,102 @@
+import json
+import math
+
+import msgpack
+import numpy as np
+import pytest
+from confluent_kafka import Message
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hybridcf.errors import InvalidEventError, RequestError
+from hybridcf.messages.limits import MAX_MESSAGE_BYTES
+from hybridcf.messages.requests import Request, check_request, read_request
+from worker.batch import Batch
+from worker.dead_letters import kind_of
+from worker.settings import Settings
+from worker.store import entries
+
+NOW = 1_700_000_000
+RATING = {"user_id": "u", "item_id": "i", "rating": 4}
+
+
+def record(topic, value, packed=False, key=None, offset=7):
+    headers = [("content-type", b"application/msgpack")] if packed else None
+    fields = {"partition": 0, "offset": offset, "key": key, "value": value, "headers": headers}
+    return Message(topic=f"hybridcf.{topic}", timestamp=(1, NOW * 1000), **fields)
+
+
+def batch_of(*records):
+    batch = Batch(Settings())
+    batch.add(list(records), NOW)
+    return batch
+
+
+scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats() | st.text(max_size=8)
+values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner))
+EVENT_FIELDS = ["user_id", "item_id", "rating", "timestamp", "attributes", "title", "available", "deleted"]
+
+
+def messages(good, fields):
+    """Good messages with some fields replaced, in either encoding, whole or damaged; and plain noise."""
+    changed = st.dictionaries(st.sampled_from(fields), values, max_size=3).map(lambda change: good | change)
+    encoded = changed.flatmap(
+        lambda each: st.sampled_from([(json.dumps(each).encode(), False), (msgpack.packb(each), True)])
+    )
+    damaged = st.builds(
+        lambda message, cut, noise: (message[0][:cut] + noise + message[0][cut + 1 :], message[1]),
+        encoded,
+        st.integers(0, 60),
+        st.binary(max_size=2),
+    )
+    return encoded | damaged | st.tuples(st.none() | st.binary(max_size=20), st.booleans())
+
+
+@settings(derandomize=True, max_examples=400, deadline=None, database=None)
+@given(
+    st.sampled_from(["ratings", "users", "items"]),
+    messages(RATING | {"attributes": {"a": 1}}, EVENT_FIELDS),
+    st.none() | st.binary(max_size=4),
+)
+def test_any_record_is_rejected_or_becomes_an_entry_that_can_be_read_back(topic, message, key):
+    batch = batch_of(record(topic, *message, key=key))
+    assert len(batch.changes) + len(batch.rejected) == 1
+    assert batch.next_offsets == {(f"hybridcf.{topic}", 0): 8}
+    for change in entries.decode(entries.encode(entries.Entry(batch.changes))).changes:
+        assert change == batch.changes[0]
+        if isinstance(change, entries.Ratings):
+            (rating,), (time,) = np.frombuffer(change.values, np.float32), np.frombuffer(change.times)
+            assert math.isnan(rating) or 0 <= rating <= 5
+            assert -math.inf < time <= NOW
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(messages({"request_id": "r", "user_id": "u"}, list(Request.__struct_fields__)))
+def test_any_request_is_read_or_refused_with_a_reason(message):
+    try:
+        outcome = check_request(read_request(*message))
+    except (InvalidEventError, RequestError) as error:
+        outcome = str(error)
+    assert outcome
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        (b"{not json", "malformed"),
+        (b"", "malformed"),
+        (b'{"user_id": "\xff"}', "malformed"),
+        (b" " * (MAX_MESSAGE_BYTES + 1), "too_large"),
+        (None, "tombstone"),
+        (RATING | {"rating": 99}, "off_scale"),
+        (RATING | {"timestamp": NOW + 7200}, "timestamp"),
+        ({"user_id": "u"}, "missing_field"),
+        (RATING | {"rating": "4"}, "invalid_field"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_rejects_are_counted_by_kind(value, kind):
+    ((_, reason),) = batch_of(
+        record("ratings", json.dumps(value).encode() if isinstance(value, dict) else value)
+    ).rejected
+    assert kind_of(reason) == kind

@@ -1,0 +1,170 @@
+"""The Faust app. It runs the life cycle, the timers, the web server and the tuning agent.
+
+Events and requests go through services that own their consumers, not through agents. An agent costs many times more
+for each message, acknowledges one even when handling it fails, and shares its consumer with every other agent.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import AsyncIterable
+from functools import partial
+from typing import Any, NoReturn
+
+import faust
+import uvloop
+from faust.app.base import BootStrategy
+from mode import Service
+from redis import RedisError
+
+from hybridcf.errors import HybridcfError
+from worker import logs
+from worker.health import Health, Step
+from worker.http import HttpServer
+from worker.membership import BEAT_EVERY_S
+from worker.node import Node
+from worker.settings import Settings, variable
+
+log = logging.getLogger(__name__)
+
+STOP_WITHIN_S = 8.5
+# A consumer's thread needs the GIL for a moment to hand a request over. Python's default would make it wait 5 ms.
+SWITCH_INTERVAL_S = 0.0005
+
+
+class Loop(Service):
+    """Repeats one step for as long as the app runs."""
+
+    def __init__(self, name: str, step: Step, health: Health, *, may_take_long: bool = False) -> None:
+        super().__init__()
+        self._attempt = partial(health.attempt, name, step, may_take_long=may_take_long)
+
+    async def on_start(self) -> None:
+        self._repeating = asyncio.create_task(self._repeat())
+
+    async def on_stop(self) -> None:
+        self._repeating.cancel()
+        await asyncio.wait([self._repeating])
+
+    async def _repeat(self) -> None:
+        while not self.should_stop:
+            await self._attempt()
+
+
+class Web(Service):
+    def __init__(self, server: HttpServer) -> None:
+        super().__init__()
+        self._server = server
+
+    async def on_start(self) -> None:
+        await self._server.start()
+
+    async def on_stop(self) -> None:
+        await self._server.stop()
+
+
+class WithoutFaustConsumer(BootStrategy):
+    enable_kafka = False
+
+
+class App(faust.App):
+    BootStrategy = WithoutFaustConsumer
+
+    def __init__(self, settings: Settings, health: Health) -> None:
+        super().__init__(settings.namespace, loop=asyncio.get_running_loop())
+        self.node: Node | None = None
+        self._settings, self._health = settings, health
+        self._is_tuning = False
+        self._orders = self.channel()
+        self.web_server(Web(HttpServer(settings, health, lambda: self.node)))
+        self.agent(self._orders, name="tuner")(self._tune)
+        self.timer(BEAT_EVERY_S, name="heartbeat", traced=False)(self._beat)
+        self.timer(BEAT_EVERY_S, name="tuning", traced=False)(self._order_tuning)
+
+    async def on_first_start(self) -> None:
+        """Faust would make folders for tables here, and there are none."""
+
+    async def on_started(self) -> None:
+        self.flow_control.resume()
+        await super().on_started()
+        node = await Node.open(self._settings)
+        await self._health.attempt("heartbeat", node.membership.beat)
+        self.node = node
+        for loop in (
+            Loop("topics", node.cluster.watch, self._health),
+            Loop("journal", node.replica.step, self._health),
+            Loop("reload", node.replica.reload_if_needed, self._health, may_take_long=True),
+            Loop("ingest", node.ingest.step, self._health),
+            Loop("rows", node.rows.step, self._health),
+            Loop("folding", node.folder.step, self._health, may_take_long=True),
+            Loop("requests", node.requests.step, self._health),
+            Loop("bulk requests", node.bulk_requests.step, self._health),
+        ):
+            await self.add_runtime_dependency(loop)
+        log.info("Serving on port %d, with %d ratings.", self._settings.http_port, node.status().n_ratings)
+
+    async def _beat(self) -> None:
+        if self.node is not None:
+            await self._health.attempt("heartbeat", self.node.membership.beat)
+
+    async def _order_tuning(self) -> None:
+        async def check() -> None:
+            if self.node is not None and not self._is_tuning:
+                await self.node.tuner.publish()
+                if (order := await self.node.tuner.due()) is not None:
+                    self._is_tuning = True
+                    await self._orders.send(value=order)
+
+        await self._health.attempt("tuning timer", check)
+
+    async def _tune(self, orders: AsyncIterable[Any]) -> None:
+        async for order in orders:
+            assert self.node is not None
+            await self._health.attempt("tuner", partial(self.node.tuner.run, order), may_take_long=True)
+            self._is_tuning = False
+
+    async def drain(self) -> None:
+        """Requests go first, while ingest and the journal still run for those that wait for `after`."""
+        if (node := self.node) is None:
+            return
+        await asyncio.gather(node.requests.close(), node.bulk_requests.close())
+        await self.stop()
+        with contextlib.suppress(RedisError):
+            await asyncio.gather(node.ingest.close(), node.membership.leave())
+
+
+async def _serve(settings: Settings) -> NoReturn:
+    health = Health(settings.stall_timeout_s)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, health.ask_to_stop)
+    if not (settings.http_on_loopback or settings.http_token):
+        log.warning("Only the health checks answer over HTTP until %s is set.", variable("http_token"))
+    app = App(settings, health)
+
+    async def start() -> None:
+        try:
+            await app.start()
+        except Exception as fault:
+            health.ask_to_stop(fault)
+
+    starting = asyncio.create_task(start())
+    fault = await health.stop
+    starting.cancel()
+    if isinstance(fault, HybridcfError) and settings.log_format == "text":
+        print("Error:", " ".join(str(fault).split()), file=sys.stderr)
+    elif fault is not None:
+        log.critical("Stopping: %s", fault, exc_info=None if isinstance(fault, HybridcfError) else fault)
+    await asyncio.wait([asyncio.create_task(app.drain())], timeout=STOP_WITHIN_S)
+    sys.stderr.flush()
+    # Nothing is left to save, and a normal exit would wait for threads that an absent Kafka can hold for minutes.
+    os._exit(0 if fault is None else 1)
+
+
+def run(settings: Settings) -> None:
+    """Runs a worker until a signal or a fault stops it, and then ends the process."""
+    logs.configure(settings)
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    uvloop.run(_serve(settings))

@@ -1,0 +1,29 @@
+"""`hybridcf topics`."""
+
+from itertools import groupby
+
+from worker.cli.frame import command
+from worker.cli.tune import AsJson, print_json
+from worker.kafka import names
+from worker.settings import Settings
+
+
+@command("topics", ("namespace", "partitions"))
+def topics(settings: Settings, as_json: AsJson = False) -> None:
+    """Print every topic and consumer group, with the settings and ACLs that they need."""
+    wanted, acls = names.topics(settings), names.acls(settings)
+    groups = [names.qualified(settings, group) for group in names.GROUPS]
+    if as_json:
+        described = [{"name": topic.name, "partitions": topic.partitions, "config": topic.config} for topic in wanted]
+        return print_json({"topics": described, "groups": groups, "acls": [acl._asdict() for acl in acls]})
+    width = max(len(acl.name) for acl in acls) + 2
+    print("Topics. A worker creates those that are missing, and has no internal ones:")
+    for topic in wanted:
+        config = " ".join(f"{name}={value}" for name, value in topic.config.items())
+        print(f"  {topic.name:{width}} partitions={topic.partitions} {config}")
+    print("\nConsumer groups:", *groups, sep="\n  ")
+    for role, of_role in groupby(acls, lambda acl: acl.role):
+        print(f"\nACLs of a {role}:")
+        for (resource, name, pattern), rights in groupby(of_role, lambda acl: (acl.resource, acl.name, acl.pattern)):
+            print(f"  {resource} {name:{width}} {pattern:9} {', '.join(acl.operation for acl in rights)}")
+    print("\nRead and Write imply Describe. A worker needs Create only for a topic that is missing.")

@@ -1,0 +1,49 @@
+"""`hybridcf tune`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hybridcf.errors import HybridcfError
+from worker.cli.frame import command
+from worker.settings import Settings
+
+if TYPE_CHECKING:
+    from worker.store.weights import StoredRound
+
+REDIS_SETTINGS = ("redis", "namespace")
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@command("tune", REDIS_SETTINGS)
+def tune(settings: Settings, as_json: AsJson = False) -> None:
+    """Run one tuning round of every model now, and wait until its outcome is live."""
+    rounds = run_rounds(settings)
+    if as_json:
+        print_json(rounds)
+    else:
+        print("\n".join(map(describe, rounds)))
+    if failed := [stored.round.model for stored in rounds if stored.failed]:
+        raise HybridcfError(f"Tuning failed for {', '.join(failed)}. The live weights stay; the worker's log says why.")
+
+
+def run_rounds(settings: Settings) -> list["StoredRound"]:
+    from worker.control import tune_now, with_store
+
+    return with_store(settings, tune_now)
+
+
+def describe(stored: "StoredRound") -> str:
+    """One round's outcome, with the held-out figures of the weights that were live and of the new ones."""
+    result = stored.round
+    before, after = result.metrics.replaced, result.metrics.new
+    figures = ", ".join(f"{name} {before[name]:.4f} -> {after[name]:.4f}" for name in after if name in before)
+    outcome = "failed" if stored.failed else result.outcome
+    line = f"{result.model}: {outcome}, version {stored.version} is live. {result.reason}"
+    return f"{line}\n  held out: {figures} ({result.seconds:.1f} s)" if figures else line
+
+
+def print_json(value: object) -> None:
+    import msgspec
+
+    print(msgspec.json.encode(value).decode())

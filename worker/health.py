@@ -1,0 +1,50 @@
+"""Runs the worker's loops: an outage is waited out, a fault stops the worker, and a stall fails /healthz."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from confluent_kafka import KafkaException
+from redis import RedisError
+
+from worker.kafka.cluster import ClusterError
+
+log = logging.getLogger(__name__)
+
+RETRY_S = 0.25
+
+Step = Callable[[], Awaitable[None]]
+
+
+class Health:
+    def __init__(self, stall_timeout_s: float) -> None:
+        # Its result asks the worker to stop: None for a signal, or the fault.
+        self.stop: asyncio.Future[Exception | None] = asyncio.get_running_loop().create_future()
+        self._stall_timeout_s = stall_timeout_s
+        self._began: dict[str, float] = {}
+
+    def ask_to_stop(self, fault: Exception | None = None) -> None:
+        if not self.stop.done():
+            self.stop.set_result(fault)
+
+    def stalled(self) -> list[str]:
+        """The loops that are stuck in one step. Waiting out an outage is no stall, because a restart would not help."""
+        return [name for name, began in self._began.items() if time.monotonic() - began > self._stall_timeout_s]
+
+    async def attempt(self, name: str, step: Step, *, may_take_long: bool = False) -> None:
+        if not may_take_long:
+            self._began[name] = time.monotonic()
+        try:
+            await step()
+        except RedisError as error:
+            log.warning("Waiting for Redis (%s): %s", name, error)
+            await asyncio.sleep(RETRY_S)
+        except (KafkaException, ClusterError) as error:
+            log.warning("Waiting for Kafka (%s): %s", name, error)
+            await asyncio.sleep(RETRY_S)
+        except Exception as fault:
+            self.ask_to_stop(fault)
+            await asyncio.Future()
+        finally:
+            self._began.pop(name, None)

@@ -1,0 +1,1 @@
+"""Kafka: the topics, and readers and writers that never block the event loop."""

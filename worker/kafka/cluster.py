@@ -1,0 +1,186 @@
+"""Creates the topics, and keeps track of which exist and under which ids."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.cimpl import NewTopic
+
+from hybridcf.errors import HybridcfError
+from worker import metrics
+from worker.kafka import names
+from worker.settings import Settings, variable
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_S = 5.0
+WATCH_EVERY_S = 1.0
+# Long enough for an operator to delete a topic and create it again with settings of their own.
+CREATE_AGAIN_AFTER_S = 30.0
+TRUST_REPLY_TOPIC_S = 10.0
+_TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+
+
+class ClusterError(HybridcfError):
+    """Kafka refuses the worker, or its topics cannot work."""
+
+
+class Cluster:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        # The id of each topic that exists. A topic that is created again gets a new one.
+        self.ids: dict[str, str] = {}
+        self._topics = names.topics(settings)
+        self._complete_at = time.monotonic()
+        self._reply_topics: dict[str, float] = {}
+        self._lookups: dict[str, asyncio.Task[bool]] = {}
+        self._refusal = ""
+        config: dict[str, Any] = {"log_level": 0, "error_cb": self._note_failure, "reconnect.backoff.max.ms": 1000}
+        self._admin = AdminClient(settings.kafka_access.confluent_config() | config)
+
+    async def open(self, patience_s: float) -> None:
+        """Waits for a broker that is still starting, creates what is missing and checks the ratings topic."""
+        deadline = time.monotonic() + patience_s
+        with self.explained():
+            while True:
+                try:
+                    if not (missing := await self._describe()):
+                        return await self._require_uncompacted()
+                    await self._create(missing)
+                except KafkaException:
+                    if self._refusal or time.monotonic() > deadline:
+                        raise
+                await asyncio.sleep(0.05)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turns a Kafka error into one line that says what to do."""
+        try:
+            yield
+        except KafkaException as error:
+            if self._refusal:
+                advice = f"{self._refusal}. Check the TLS and SASL settings."
+            elif "AUTHORIZATION" in error.args[0].name():
+                advice = f"{error.args[0].str()}. `hybridcf topics` prints the ACLs that a worker needs."
+            else:
+                advice = f"{error.args[0].str()}. Start it (`hybridcf dev` runs one), or correct {variable('kafka')}."
+            raise ClusterError(f"Cannot use Kafka at {self.settings.kafka}: {advice}") from error
+
+    async def watch(self) -> None:
+        await asyncio.sleep(WATCH_EVERY_S)
+        try:
+            missing = await self._describe()
+        except KafkaException:
+            metrics.KAFKA_UP.set(0)
+            self._complete_at = time.monotonic()
+            raise
+        if not missing:
+            self._complete_at = time.monotonic()
+        elif time.monotonic() - self._complete_at > CREATE_AGAIN_AFTER_S:
+            await self._create(missing)
+        else:
+            log.warning("These topics are gone: %s.", ", ".join(topic.name for topic in missing))
+
+    async def offsets(self, partitions: Iterable[tuple[str, int]], spec: Any) -> dict[tuple[str, int], int]:
+        if not (wanted := {TopicPartition(*partition): spec for partition in partitions}):
+            return {}
+        found = await _settled(self._admin.list_offsets(wanted, request_timeout=TIMEOUT_S))
+        return {(where.topic, where.partition): future.result().offset for where, future in found.items()}
+
+    async def bounds(self, partitions: list[tuple[str, int]]) -> dict[tuple[str, int], tuple[int, int]]:
+        """The first offset that each partition still holds, and its next."""
+        first = await self.offsets(partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+        end = await self.offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+        return {partition: (first[partition], end[partition]) for partition in partitions}
+
+    def is_known_reply_topic(self, name: object) -> bool:
+        return isinstance(name, str) and time.monotonic() < self._reply_topics.get(name, 0)
+
+    async def is_reply_topic(self, name: object) -> bool:
+        """Whether answers may go to `name`. Requests that ask at the same time share one look-up."""
+        if not (isinstance(name, str) and name.startswith(names.reply_prefix(self.settings))):
+            return False
+        if name not in self._lookups:
+            self._lookups[name] = asyncio.create_task(self._look_up(name))
+            self._lookups[name].add_done_callback(lambda _: self._lookups.pop(name))
+        return await asyncio.shield(self._lookups[name])
+
+    async def _look_up(self, name: str) -> bool:
+        if not _TOPIC_NAME.fullmatch(name):
+            return False
+        error = (await self._descriptions([name]))[name].exception()
+        now = time.monotonic()
+        if error is None or (error.args[0].code() < 0 and name in self._reply_topics):  # Below 0: Kafka is away.
+            self._reply_topics = {known: until for known, until in self._reply_topics.items() if until > now - 3600}
+            self._reply_topics[name] = now + TRUST_REPLY_TOPIC_S
+            return True
+        return False
+
+    async def _descriptions(self, topics: list[str]) -> dict[str, Future[Any]]:
+        found = await _settled(self._admin.describe_topics(TopicCollection(topics), request_timeout=TIMEOUT_S))
+        self._admin.poll(0)
+        return found
+
+    async def _describe(self) -> list[names.Topic]:
+        """Updates `ids`, and returns the topics that are missing."""
+        found = await self._descriptions([topic.name for topic in self._topics])
+        missing = []
+        for topic in self._topics:
+            if _code(found[topic.name]) == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                missing.append(topic)
+            else:
+                self.ids[topic.name] = str(self._result(found[topic.name], "Describe", topic.name).topic_id)
+        metrics.KAFKA_UP.set(1)
+        return missing
+
+    async def _create(self, missing: list[names.Topic]) -> None:
+        replicas = self.settings.replication or -1
+        new = [NewTopic(topic.name, topic.partitions, replicas, config=topic.config) for topic in missing]
+        for name, future in (await _settled(self._admin.create_topics(new, request_timeout=30))).items():
+            if _code(future) != KafkaError.TOPIC_ALREADY_EXISTS:
+                self._result(future, "Create", name)
+                log.info("Created the topic %s.", name)
+
+    async def _require_uncompacted(self) -> None:
+        name = names.qualified(self.settings, "ratings")
+        asked = self._admin.describe_configs([ConfigResource("topic", name)], request_timeout=TIMEOUT_S)
+        (future,) = (await _settled(asked)).values()
+        if "compact" in self._result(future, "DescribeConfigs", name)["cleanup.policy"].value:
+            raise ClusterError(
+                f"The topic {name} is compacted, which would keep only one rating of each user. "
+                "Set its cleanup.policy to delete."
+            )
+
+    @staticmethod
+    def _result(future: Future[Any], operation: str, topic: str) -> Any:
+        if _code(future) == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise ClusterError(
+                f"Kafka denies {operation} on the topic {topic}. `hybridcf topics` prints the topics and ACLs needed."
+            )
+        if _code(future) in (KafkaError.INVALID_REPLICATION_FACTOR, KafkaError.POLICY_VIOLATION):
+            raise ClusterError(
+                f"Kafka will not create the topic {topic}. Check {variable('replication')} and "
+                f"{variable('partitions')}, or create the topics that `hybridcf topics` prints."
+            )
+        return future.result()
+
+    def _note_failure(self, error: KafkaError) -> None:
+        if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+            self._refusal = error.str()
+
+
+async def _settled(futures: dict[Any, Future[Any]]) -> dict[Any, Future[Any]]:
+    await asyncio.gather(*map(asyncio.wrap_future, futures.values()), return_exceptions=True)
+    return futures
+
+
+def _code(future: Future[Any]) -> int | None:
+    error = future.exception()
+    return error.args[0].code() if isinstance(error, KafkaException) else None

@@ -1,0 +1,63 @@
+"""Every topic and consumer group of a namespace, with the settings and rights that each needs."""
+
+from typing import NamedTuple
+
+from worker.settings import Settings
+
+EVENT_TOPICS = ("ratings", "users", "items")
+GROUPS = ("ingest", "requests", "bulk-requests")
+
+_WEEK = {"cleanup.policy": "delete", "retention.ms": str(7 * 24 * 3600 * 1000)}
+# The broker's clock says how long a request has waited, whatever its producer's clock says.
+_REQUESTS = _WEEK | {"message.timestamp.type": "LogAppendTime"}
+
+
+class Topic(NamedTuple):
+    name: str
+    partitions: int
+    config: dict[str, str]
+    worker_rights: tuple[str, ...]
+    client_rights: tuple[str, ...]
+
+
+def qualified(settings: Settings, name: str) -> str:
+    """The full name of a topic or a consumer group."""
+    return f"{settings.namespace}.{name}"
+
+
+def reply_prefix(settings: Settings) -> str:
+    return qualified(settings, "recommendations.")
+
+
+def topics(settings: Settings) -> list[Topic]:
+    many, read, write = settings.partitions, ("Read",), ("Write",)
+    return [
+        Topic(qualified(settings, "ratings"), many, _WEEK, ("Read", "DescribeConfigs"), write),
+        Topic(qualified(settings, "users"), 1, _WEEK, read, write),
+        Topic(qualified(settings, "items"), 1, _WEEK, read, write),
+        Topic(qualified(settings, "requests"), many, _REQUESTS, read, write),
+        Topic(qualified(settings, "bulk-requests"), many, _REQUESTS, read, write),
+        Topic(qualified(settings, "recommendations"), 1, _WEEK, write, read),
+        Topic(qualified(settings, "weights"), 1, {"cleanup.policy": "compact"}, ("Read", "Write"), ()),
+        Topic(qualified(settings, "dead-letters"), 1, _WEEK, write, ()),
+    ]
+
+
+class Acl(NamedTuple):
+    role: str  # worker or client
+    resource: str  # topic or group
+    name: str
+    pattern: str  # literal or prefixed
+    operation: str
+
+
+def acls(settings: Settings) -> list[Acl]:
+    """The least that each role needs where the topics exist."""
+    every, replies = topics(settings), reply_prefix(settings)
+    return [
+        *(Acl("worker", "topic", topic.name, "literal", right) for topic in every for right in topic.worker_rights),
+        Acl("worker", "topic", replies, "prefixed", "Write"),
+        *(Acl("worker", "group", qualified(settings, group), "literal", "Read") for group in GROUPS),
+        *(Acl("client", "topic", topic.name, "literal", right) for topic in every for right in topic.client_rights),
+        Acl("client", "topic", replies, "prefixed", "Read"),
+    ]

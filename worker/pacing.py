@@ -1,0 +1,23 @@
+"""Shares the one event loop between requests and background work."""
+
+import asyncio
+from time import perf_counter
+
+SLICE_S = 0.001
+# A request needs this many turns of the loop to get from its consumer's thread to its answer.
+_TURNS = 4
+
+
+class Pacer:
+    """Background work calls `pause` between short steps. All of it together then holds a request up by one step."""
+
+    def __init__(self) -> None:
+        self._resumed = perf_counter()
+        self._queue = asyncio.Lock()
+
+    async def pause(self) -> None:
+        if perf_counter() - self._resumed > SLICE_S:
+            async with self._queue:
+                for _ in range(_TURNS):
+                    await asyncio.sleep(0)
+                self._resumed = perf_counter()
