@@ -45,13 +45,11 @@ def recommend(
     n: int = 10,
     *,
     user_ids: Iterable[str | int] | None = None,
-    history: Iterable[tuple[str | int, float] | Mapping[str, Any]] | None = None,
+    history: Iterable[Mapping[str, Any]] | None = None,
     attributes: Mapping[str, Any] | None = None,
     **options: Unpack[ListOptions],
 ) -> Question[list[ScoredItem]]:
-    """The best items for a user, a group (`user_ids`), or a visitor's `history` of (item id, rating), oldest first."""
-    if history is not None:
-        history = [past if isinstance(past, Mapping) else {"item_id": past[0], "rating": past[1]} for past in history]
+    """The best items for a user, a group (`user_ids`), or a visitor's `history` of ratings, oldest first."""
     return _picking(_items, user_id=user_id, user_ids=user_ids, history=history, attributes=attributes, n=n, **options)
 
 

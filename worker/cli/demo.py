@@ -59,9 +59,7 @@ def demo(
                 stack.start_workers(settings)
             user_id = Tour(stack.connect(settings), data, generated=not paths).run()
             if not then_exit:
-                print(
-                    f"\nTry the dashboard, or in another terminal: {_own_command()} recommend {printable(shlex.quote(user_id))} --explain\n"
-                )
+                print(f"\nTry the dashboard, or in another terminal: {_suggestion(user_id)}\n")
                 stay_up(stack, settings)
 
 
@@ -94,6 +92,7 @@ def _scratch_folder() -> Iterator[Path]:
     shutil.rmtree(folder)
 
 
-def _own_command() -> str:
-    """With its folder, which `make demo` puts on the PATH of this terminal only."""
-    return shutil.which("hybridcf") or "hybridcf"
+def _suggestion(user_id: str) -> str:
+    # With its folder, which `make demo` puts on the PATH of this terminal only.
+    program = shutil.which("hybridcf") or "hybridcf"
+    return printable(shlex.join([program, "recommend", user_id, "--explain"]))

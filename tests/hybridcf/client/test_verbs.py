@@ -61,8 +61,9 @@ def test_a_rating_off_the_scale_is_refused_without_connecting(rating):
         Client("unused").rate_many(["u", "v"], ["i", "i"], [3, rating])
 
 
-def test_requests_take_sets_arrays_and_pairs():
-    question = questions.recommend(history=[(np.int64(1), np.float32(4))], exclude={"a"}, candidates=np.array([1, 2]))
+def test_requests_take_sets_and_arrays():
+    history = [{"item_id": np.int64(1), "rating": np.float32(4)}]
+    question = questions.recommend(history=history, exclude={"a"}, candidates=np.array([1, 2]))
     assert (question.request.exclude, question.request.candidates) == (["a"], [1, 2])
     assert (question.request.history[0].item_id, question.request.history[0].rating) == (1, 4)
 

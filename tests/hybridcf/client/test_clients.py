@@ -1,0 +1,271 @@
+"""Both clients and the question commands, against a real worker."""
+
+import asyncio
+import inspect
+import json
+import subprocess
+import sys
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
+from jsonschema import validate
+
+from hybridcf import Recommender, schemas
+from hybridcf.client import AsyncClient, Client, ClientError, KafkaUnavailableError, NoAnswerError
+from hybridcf.errors import RequestError
+from hybridcf.messages.answers import Answer
+from tests.commands import error_of, hybridcf, output_of
+from worker.local import LocalKafka, LocalWorker, free_port
+
+
+class Awaiting:
+    """An AsyncClient behind blocking calls, so that one test serves both clients."""
+
+    def __init__(self, *arguments, **options):
+        self.client = AsyncClient(*arguments, **options)
+
+    def __getattr__(self, name):
+        async def finish(started):
+            return [each async for each in started] if inspect.isasyncgen(started) else await started
+
+        return lambda *arguments, **options: asyncio.run(finish(getattr(self.client, name)(*arguments, **options)))
+
+
+def stock(target):
+    """Twelve users, of whom the even like even films and dislike odd ones, and the odd the reverse."""
+    for item in range(12):
+        target.register_item(f"film{item}", {"genre": ["Even", "Odd"][item % 2]}, title=f"Film {item}")
+    for user in range(12):
+        target.register_user(f"fan{user}", {"age": 20 + user})
+        items = [(user + step) % 12 for step in range(8)]
+        ratings = [1 if (user + item) % 2 else 5 for item in items]
+        target.rate_many([f"fan{user}"] * 8, [f"film{item}" for item in items], ratings, [1e9 + user] * 8)
+
+
+def create_topics(address, namespace, names):
+    admin = AdminClient({"bootstrap.servers": address, "log_level": 0})
+    for created in admin.create_topics([NewTopic(f"{namespace}.{name}", 1) for name in names]).values():
+        created.result(60)
+
+
+def fresh_id():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture(scope="module")
+def served(new_settings, tmp_path_factory):
+    settings = new_settings()
+    with LocalWorker(tmp_path_factory.mktemp("worker"), settings):
+        assert "hybridcf import" in hybridcf("recommend", "fan0", settings=settings).stderr
+        with Client(settings.kafka, namespace=settings.namespace, timeout_s=60) as client:
+            stock(client)
+            client.wait_until_served()
+        yield settings
+
+
+@pytest.fixture(params=[Client, Awaiting])
+def new_client(request):
+    made = []
+
+    def make(settings, **options):
+        made.append(request.param(settings.kafka, namespace=settings.namespace, **{"timeout_s": 60} | options))
+        return made[-1]
+
+    yield make
+    for client in made:
+        client.close()
+
+
+@pytest.fixture
+def client(new_client, served):
+    return new_client(served)
+
+
+@pytest.fixture(params=["in process", "over Kafka"])
+def either(request, served):
+    if request.param == "in process":
+        engine = Recommender()
+        stock(engine)
+        engine.refresh()
+        yield engine
+    else:
+        with Client(served.kafka, namespace=served.namespace, timeout_s=60) as client:
+            yield client
+
+
+def test_the_recommender_and_the_client_share_their_verbs(either):
+    films = [f"film{item}" for item in range(12)]
+    assert {each.item_id for each in either.recommend("fan0", candidates=films)} == set(films[8:])
+    assert either.predict("fan0", "film8") > either.predict("fan0", "film9")
+    assert either.predict_many("fan0", ["film9", "film8"])[0] < 3
+    assert len(either.similar_items("film0", n=3)) == 3
+    assert int(either.similar_users("fan0", n=1)[0].user_id.removeprefix("fan")) % 2 == 0
+    assert "fan0" not in {each.user_id for each in either.audience("film0")}
+    assert either.profile("fan0").attributes == {"age": 20}
+    assert either.status().n_ratings >= 96
+    assert {each.item_id for each in either.recommend(user_ids=["fan0", "fan1"], candidates=films)} == set(films[9:])
+    history = [{"item_id": "film1", "rating": 5}]
+    visitor = either.recommend(history=history, n=2, filter={"genre": {"any": ["Odd"]}}, explain=True)
+    assert [int(each.title.split()[1]) % 2 for each in visitor] == [1, 1]
+    assert visitor[0].because.signals
+    user = fresh_id()
+    either.rate(user, "film0", 5)
+    either.erase_user(user)
+    with pytest.raises(RequestError) as caught:
+        either.profile(user)
+    assert caught.value.code == "not_found"
+
+
+def test_every_answer_reflects_the_clients_writes(client):
+    user = fresh_id()
+    for count in range(1, 11):
+        client.rate(user, f"film{count}", 4)
+        assert client.profile(user).n_ratings == count
+    client.rate(user, "film1", None)
+    assert client.profile(user).n_ratings == 9
+    client.erase_user(user)
+    client.rate(user, "film1", 3)
+    assert client.profile(user).n_ratings == 1
+    client.erase_user(user)
+
+
+def test_answers_match_their_schema(client):
+    requests = [
+        {"user_id": "fan0", "explain": True},
+        {"kind": "predict", "user_id": "fan0", "item_ids": ["film9"]},
+        {"kind": "audience", "item_id": "film0"},
+        {"kind": "profile", "user_id": "fan0"},
+        {"kind": "profile", "user_id": "nobody"},
+        {"kind": "status"},
+    ]
+    for request in requests:
+        validate(json.loads(client.ask_json(request)), schemas.json_schema(Answer))
+
+
+def test_a_campaign_is_answered_in_order_and_a_bad_request_spoils_only_itself(client):
+    requests = [{"kind": "profile", "user_id": f"fan{number % 12}"} for number in range(2500)]
+    requests[5], requests[6] = {"n": 0}, {"kind": "profile", "user_id": "nobody"}
+    answers = list(client.ask_many(requests))
+    outcomes = [answer.error.code if answer.error else answer.profile.attributes["age"] for answer in answers]
+    expected = [20 + number % 12 for number in range(2500)]
+    expected[5:7] = "invalid", "not_found"
+    assert outcomes == expected
+
+
+def test_many_instances_and_threads_each_get_their_own_answers(served):
+    clients = [Client(served.kafka, namespace=served.namespace, timeout_s=60) for _ in range(3)]
+
+    def visit(number):
+        client, user = clients[number % 3], fresh_id()
+        client.register_user(user, {"number": number})
+        seen = client.profile(user).attributes["number"]
+        client.erase_user(user)
+        return seen
+
+    with ThreadPoolExecutor(12) as pool:
+        assert list(pool.map(visit, range(120))) == list(range(120))
+    for client in clients:
+        client.close()
+
+
+def test_many_tasks_each_read_their_own_writes(served):
+    async def visit(client, number):
+        await client.register_user(user := fresh_id(), {"number": number})
+        return (await client.profile(user)).attributes["number"]
+
+    async def crowd():
+        async with AsyncClient(served.kafka, namespace=served.namespace, timeout_s=60) as client:
+            return await asyncio.gather(*(visit(client, number) for number in range(200)))
+
+    assert asyncio.run(crowd()) == list(range(200))
+
+
+def test_answers_can_come_by_a_topic_of_the_clients_own_that_grows(served):
+    create_topics(served.kafka, served.namespace, ["recommendations.shop"])
+    topic = f"{served.namespace}.recommendations.shop"
+    with Client(served.kafka, namespace=served.namespace, reply_to=topic, timeout_s=60) as client:
+        assert client.profile("fan0").n_ratings == 8
+        admin = AdminClient({"bootstrap.servers": served.kafka})
+        admin.create_partitions([NewPartitions(topic, 3)])[topic].result(60)
+        assert [client.profile("fan0").n_ratings for _ in range(10)] == [8] * 10
+    with pytest.raises(ClientError, match="reply_to"):
+        Client(served.kafka, reply_to="elsewhere")
+
+
+def test_a_script_that_never_closes_loses_nothing(served):
+    user = fresh_id()
+    script = (
+        "from hybridcf.client import Client\n"
+        f"client = Client({served.kafka!r}, namespace={served.namespace!r}, timeout_s=60)\n"
+        f"client.register_user({user!r}, {{'last': 'word'}})"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+    with Client(served.kafka, namespace=served.namespace, timeout_s=60) as client:
+        client.register_user(user, {}, timestamp=0)  # Too old to count, and behind the other in their partition.
+        assert client.profile(user).attributes == {"last": "word"}
+
+
+def test_a_closed_client_says_so(client):
+    client.close()
+    with pytest.raises(ClientError, match="closed"):
+        client.status()
+
+
+def test_no_broker(new_client, new_settings):
+    client = new_client(new_settings(kafka=f"127.0.0.1:{free_port()}"))
+    for call in (client.status, lambda: client.rate("u", "i", 3)):
+        with pytest.raises(KafkaUnavailableError, match="hybridcf dev"):
+            call()
+
+
+def test_no_topics_and_then_no_worker(new_client, settings):
+    with pytest.raises(ClientError, match="has no topic"):
+        new_client(settings).status()
+    create_topics(settings.kafka, settings.namespace, ["requests", "recommendations"])
+    with pytest.raises(NoAnswerError, match="hybridcf worker"):
+        new_client(settings, timeout_s=1.5).status()
+
+
+def test_events_wait_out_an_outage_and_unconfirmed_ones_are_reported(tmp_path):
+    with LocalKafka(tmp_path) as kafka:
+        create_topics(kafka.address, "hybridcf", ["ratings"])
+        patient, hasty = Client(kafka.address, timeout_s=120), Client(kafka.address, timeout_s=1.5)
+        for client in (patient, hasty):
+            client.rate("u", "before", 3)
+        patient.flush()
+        kafka.stop()
+        for client in (patient, hasty):
+            client.rate("u", "during", 3)
+        with pytest.raises(KafkaUnavailableError, match="has not confirmed"):
+            hasty.close()
+        kafka.start()
+        patient.close()
+        read = ["kcat", "-C", "-b", kafka.address, "-t", "hybridcf.ratings", "-e", "-q"]
+        assert subprocess.run(read, capture_output=True, timeout=60).stdout.count(b"during") == 1
+
+
+def test_the_question_commands(served):
+    listed = output_of("recommend", "fan0", "-n", 2, "--filter", '{"genre": {"any": ["Odd"]}}', settings=served)
+    assert {line.split()[1] for line in listed.splitlines()[1:]} == {"film9", "film11"}
+    assert "signals:" in output_of("recommend", "fan0", "--explain", settings=served)
+    answer = json.loads(output_of("predict", "fan0", "film9", "film8", "--json", settings=served))
+    assert [each["item_id"] for each in answer["items"]] == ["film9", "film8"]
+    assert "Ratings" in output_of("status", settings=served)
+    assert "colour" in error_of("recommend", "fan0", "--filter", '{"colour": {"any": ["red"]}}', settings=served)
+
+
+def test_a_title_cannot_steer_the_terminal(served):
+    with Client(served.kafka, namespace=served.namespace, timeout_s=60) as client:
+        client.register_item("odd", {"odd": True}, title="[red]Léon\x1b[2J\n")
+        client.status()
+        listed = output_of("recommend", "fan0", "--filter", '{"odd": {"any": [true]}}', settings=served)
+        client.erase_item("odd")
+    assert listed.endswith("[red]Léon\\x1b[2J\\n\n")
+
+
+def test_commands_say_what_is_missing(settings, redis):
+    assert "hybridcf dev" in error_of("status", "--kafka", f"127.0.0.1:{free_port()}")
+    assert "hybridcf dev" in error_of("predict", "u", "i", "--kafka", f"127.0.0.1:{redis.port}", "--timeout-s", 1)
+    assert "hybridcf worker" in error_of("recommend", "u", settings=settings)
