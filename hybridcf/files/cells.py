@@ -1,6 +1,7 @@
 """Whole columns of text as ids and as numbers."""
 
 import unicodedata
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,11 +28,18 @@ def plain_digits(text: str) -> str:
     return digits.translate({0x2212: "-", 0x2019: "'", 0xFF0E: "."})
 
 
+def cast_whole(texts: Texts, arrow_type: pa.DataType) -> Any | None:
+    """None unless every cell is of that type. A few are tried first, because Arrow is slow to fail on many."""
+    try:
+        texts[:32].cast(arrow_type)
+        return texts.cast(arrow_type)
+    except pa.ArrowInvalid:
+        return None
+
+
 def read_numbers(texts: Texts) -> NDArray[np.float64]:
     """NaN where a cell is no finite number. A comma is a decimal mark: ratings and times have no thousands."""
-    try:
-        numbers = texts.cast(pa.float64())
-    except pa.ArrowInvalid:
+    if (numbers := cast_whole(texts, pa.float64())) is None:
         texts = rewrite(texts, ~mask(pc.string_is_ascii(texts)), plain_digits)
         texts = pc.replace_substring(pc.utf8_ltrim(texts, "+"), ",", ".")
         numbers = pc.if_else(matches(texts, _NUMBER), texts, "nan").cast(pa.float64())

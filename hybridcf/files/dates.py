@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hybridcf.files.cells import read_numbers
+from hybridcf.files.cells import cast_whole, read_numbers
 from hybridcf.files.options import ReadOptions
 from hybridcf.files.table import Batch, Mask, Texts, mask, matches
 from hybridcf.messages.limits import MAX_SECONDS_AHEAD
@@ -49,11 +49,13 @@ class DateReader:
         if name is None:
             self.n_undated += int(batch.ok.sum())
             return np.full(len(batch), self._options.as_of)
+        column = batch.columns.get(name)
+        if isinstance(column, pa.TimestampArray) and column.type.tz and not column.null_count:
+            return self._checked(batch, name, _unix_seconds(column))
         texts = batch.text(name)
-        try:
-            return self._checked(batch, name, texts.cast(pa.timestamp("us", "UTC")).cast(pa.int64()).to_numpy() / 1e6)
-        except pa.ArrowInvalid:
-            seconds = self._from_numbers(batch, name, read_numbers(texts))
+        if (moments := cast_whole(texts, pa.timestamp("us", "UTC"))) is not None:
+            return self._checked(batch, name, _unix_seconds(moments))
+        seconds = self._from_numbers(batch, name, read_numbers(texts))
         if np.isnan(seconds).any():
             is_undated = matches(texts, _NO_DATE)
             self.n_undated += int((is_undated & batch.ok).sum())
@@ -143,6 +145,13 @@ class DateReader:
         )
         seconds: Seconds = local + (zoned.cast(pa.int64()).to_numpy() - whole)
         return seconds
+
+
+def _unix_seconds(moments: pa.TimestampArray) -> Seconds:
+    per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[moments.type.unit]
+    whole, fraction = np.divmod(moments.cast(pa.int64()).to_numpy(), per_second)
+    seconds: Seconds = whole + fraction / per_second
+    return seconds
 
 
 def _day_start(text: str, order: str | None) -> float:

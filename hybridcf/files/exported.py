@@ -24,6 +24,7 @@ from hybridcf.files.sources import EXPORT_MANIFEST, Source, beside, open_bytes, 
 from hybridcf.files.structured import WITHDRAWN
 from hybridcf.files.table import Batch, Table, Texts, mask, rewrite
 from hybridcf.messages.events import MARK_BYTES, Registration, RestoredMark, Side
+from hybridcf.messages.rounds import Weights
 
 FORMAT = 1
 RATINGS, USERS, ITEMS, ERASURES = "ratings.csv", "users.csv", "items.csv", "erasures.csv"
@@ -50,6 +51,7 @@ class Manifest(msgspec.Struct):
     format: int
     rating_range: tuple[float, float]
     rows: dict[str, int]
+    weights: dict[str, Weights] = {}  # by model, of those that have been tuned
 
 
 def escape(text: str) -> str:
@@ -81,6 +83,7 @@ def write_export(
     users: Iterable[Registration],
     items: Iterable[Registration],
     marks: Iterable[tuple[Side, RestoredMark]],
+    weights: dict[str, Weights] | None = None,
 ) -> Manifest:
     def write(name: str, chunks: Iterable[list[str]]) -> int:
         n_rows = 0
@@ -97,7 +100,7 @@ def write_export(
         ITEMS: write(ITEMS, ([_item_line(item)] for item in items)),
         ERASURES: write(ERASURES, ([_line(side, escape(m.mark.hex()), time=m.time)] for side, m in marks)),
     }
-    manifest = Manifest(FORMAT, rating_range, rows)
+    manifest = Manifest(FORMAT, rating_range, rows, weights or {})
     (folder / EXPORT_MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
     return manifest
 

@@ -55,7 +55,7 @@ def _ratings_and_scale(files: Files, report: Report) -> tuple[list[Ratings], tup
     trial = Report()
     batches = list(files.ratings(trial))
     values = _values(batches)
-    scale = files.exported_scale or _scale(values[~np.isnan(values)])
+    scale = files.manifest.rating_range if files.manifest else _scale(values[~np.isnan(values)])
     if trial.n_rejected or ((values < scale[0]) | (values > scale[1])).any():
         # Only the readers can name the lines, so they run again, knowing the scale.
         files.options = replace(files.options, scale=scale)

@@ -30,11 +30,11 @@ class Files:
     def __init__(self, paths: Paths, options: ReadOptions, report: Report) -> None:
         self.options = options
         self.marks: list[tuple[Side, RestoredMark]] = []
-        self.exported_scale: tuple[float, float] | None = None
+        self.manifest: exported.Manifest | None = None
         self._tables: list[tuple[Table, Columns]] = []
         for source in find_sources(as_paths(paths), report):
             if manifest := exported.manifest_of(source):
-                self.exported_scale = manifest.rating_range
+                self.manifest = manifest
             table = exported.open_exported(source, manifest) if manifest else _open(source, options, report)
             if manifest and source.name == exported.ERASURES:
                 self.marks += exported.read_marks(table, report)

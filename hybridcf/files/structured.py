@@ -107,9 +107,7 @@ def _plain(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if pa.types.is_timestamp(column.type) and column.type.tz:
-        column = column.cast(pa.timestamp(column.type.unit, "UTC"))
-    if pa.types.is_temporal(column.type):
-        return column.cast(pa.string())
+        return column.cast(pa.timestamp(column.type.unit, "UTC"))
     if pa.types.is_decimal(column.type) and column.type.scale:
         return column.cast(pa.string()).cast(pa.float64())
     if pa.types.is_decimal(column.type):

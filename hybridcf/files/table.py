@@ -1,7 +1,7 @@
 """A file of any format as named columns, read in batches."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -49,14 +49,19 @@ class Batch:
 
     def values(self, name: str | None) -> list[Any]:
         column = self.columns.get(name or "", [None] * len(self))
+        if isinstance(column, list):
+            return column
         with self._converting(name):
-            return column if isinstance(column, list) else list(column.to_pylist())
+            return list((column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist())
 
     def text(self, name: str | None) -> Texts:
         """A column as text, whatever type the file gives it."""
         column = self.columns.get(name or "")
         if column is None:
             return pa.repeat("", len(self))
+        if isinstance(column, list) and set(map(type, column)) <= {int, float}:
+            with suppress(OverflowError, pa.ArrowInvalid):  # integers too large for Arrow go the slow way
+                column = pa.array(column)
         if isinstance(column, list) or pa.types.is_nested(column.type):
             return pa.array([v if type(v) is str else _as_text(v) for v in self.values(name)], pa.string())
         if pa.types.is_floating(column.type):

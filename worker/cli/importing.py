@@ -4,6 +4,7 @@ import contextlib
 import csv
 import dataclasses
 import json
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +14,7 @@ import typer
 from hybridcf.errors import HybridcfError
 from worker.cli.connection import connect
 from worker.cli.display import table
-from worker.cli.frame import KAFKA_SETTINGS, SCALE_SETTINGS, command
+from worker.cli.frame import SCALE_SETTINGS, STORE_SETTINGS, command
 from worker.cli.reading import print_report, progress_bars, with_read_options
 from worker.settings import Settings
 
@@ -56,7 +57,7 @@ class Counts:
         return table([(label, f"{n:>{width},}", note) for label, n, note in rows if n is not None])
 
 
-@command("import", (*KAFKA_SETTINGS, *SCALE_SETTINGS))
+@command("import", (*STORE_SETTINGS, *SCALE_SETTINGS))
 @with_read_options
 def import_files(
     settings: Settings,
@@ -85,10 +86,22 @@ def import_files(
             task = bars.add_task("Checking", total=None)
             upload = check_files(files, report, lambda n: bars.update(task, description=f"Checked {n:,} ratings"))
         print_report(report)
-        if not upload.n_rows and not files.exported_scale:
+        if not upload.n_rows and not files.manifest:
             raise FileError("Nothing was imported: " + ("every row was rejected." if report.n_rejected else "no rows."))
         counts = _send(client, upload, None) if client else _counts(upload)
-    print(json.dumps(dataclasses.asdict(counts)) if as_json else counts)
+    print(json.dumps(dataclasses.asdict(counts)) if as_json else counts, flush=True)
+    if files.manifest and files.manifest.weights and not dry_run:
+        print(_restore(settings, files.manifest.weights), file=sys.stderr)
+
+
+def _restore(settings: Settings, weights: dict[str, dict[str, float]]) -> str:
+    from worker.cli.restoring import restore_weights
+
+    try:
+        restored = restore_weights(settings, weights)
+    except HybridcfError as error:
+        return f"The tuned weights were not restored. {error} Import again, or let the next tuning round find them."
+    return f"Restored the tuned weights of {', '.join(restored)}." if restored else "This system keeps its own weights."
 
 
 def run_import(client: "Client", data: "Dataset", console: "Console | None" = None) -> Counts:

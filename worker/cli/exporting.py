@@ -1,0 +1,50 @@
+"""`hybridcf export`: the state in Redis, as files that `import` restores."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hybridcf.errors import HybridcfError
+from worker.cli.frame import command
+from worker.cli.reading import progress_bars
+from worker.settings import Settings
+
+
+@command("export", ("namespace", "redis"))
+def export(
+    settings: Settings, folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]
+) -> None:
+    """Write all ratings, users, items, withdrawals, erasure marks and tuned weights to files that `import` restores.
+
+    Reads one consistent moment from Redis, and needs neither Kafka nor a worker.
+    """
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise HybridcfError(f"{folder} is not an empty folder, and nothing is ever overwritten. Name a new one.")
+    from hybridcf.files.exported import write_export
+    from hybridcf.files.ratings import in_batches
+    from hybridcf.messages.events import Side
+    from hybridcf.state.contents import erasure_marks, rating_columns, registrations
+    from worker.snapshot import load_engine
+
+    with progress_bars() as bars:
+        task = bars.add_task("Reading Redis", total=None)
+        engine = load_engine(settings)
+        state, weights = engine.state, {model: engine.weights(model) for model in engine.models}
+        bars.update(task, description="Writing")
+        sides: tuple[Side, ...] = ("user", "item")
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            manifest = write_export(
+                folder,
+                state.rating_range,
+                in_batches(*rating_columns(state)),
+                registrations(state, "user"),
+                registrations(state, "item"),
+                [(side, mark) for side in sides for mark in erasure_marks(state, side)],
+                {model: live.values for model, live in weights.items() if live.version},
+            )
+        except OSError as error:
+            raise HybridcfError(f"The export in {folder} is incomplete: {error.strerror}. Export again.") from None
+    for name, n_rows in manifest.rows.items():
+        print(f"{n_rows:>11,}  {folder / name}")
