@@ -1,0 +1,60 @@
+// Everything on the page is built here, from nodes and never from markup, so ids and titles stay text.
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  return node;
+}
+
+export const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+export const byId = (id) => document.getElementById(id);
+
+// Isolated, so that right-to-left text cannot reorder what stands around it.
+export const theirs = (text) => html("bdi", {}, Array.isArray(text) ? text.join(", ") : String(text));
+
+export const empty = (...text) => html("p", { class: "empty" }, text);
+
+export const badge = (text, tone) => html("span", { class: `badge ${tone}` }, text);
+
+export function table(headings, rows) {
+  const head = html("tr", {}, headings.map((heading) => html("th", { scope: "col" }, heading)));
+  const body = rows.map((cells) => html("tr", {}, cells.map((cell) => html("td", {}, cell))));
+  return html("table", {}, html("thead", {}, head), html("tbody", {}, body));
+}
+
+const shown = new WeakMap();
+
+// Redraws only when `data` has changed, so that a selection, the focus and the scroll position survive polling.
+export function show(node, data, build) {
+  const key = JSON.stringify(data);
+  if (shown.get(node) === key) return;
+  shown.set(node, key);
+  node.replaceChildren();
+  fill(node, {}, [build()]);
+}
+
+function formatter(options) {
+  const format = new Intl.NumberFormat("en", options).format;
+  return (value) => (Number.isFinite(value) ? format(value).replace("-", "−") : "–");
+}
+
+export const whole = formatter({ maximumFractionDigits: 0 });
+export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
+export const rough = formatter({ maximumSignificantDigits: 3 });
+export const precise = formatter({ maximumSignificantDigits: 5 });
+export const fixed = formatter({ minimumFractionDigits: 3, maximumFractionDigits: 3 });
+export const signed = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2, signDisplay: "exceptZero" });
+export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
+export const counted = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+export const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
+
+export function moment(seconds) {
+  const date = new Date(1000 * seconds);
+  const day = date.toLocaleDateString("en-GB", { day: "numeric", month: "short" });
+  return html("time", { datetime: date.toISOString() }, `${day}, ${clock(seconds)}`);
+}

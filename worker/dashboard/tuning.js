@@ -1,0 +1,79 @@
+// One model's rounds, its latest search, and its weights over time.
+
+import { lineChart, sparkline } from "./charts.js";
+import { badge, byId, empty, fixed, html, moment, precise, rough, show, table } from "./elements.js";
+
+const TONES = { promoted: "good", kept: "plain", skipped: "plain" };
+let chosen;
+
+export function showTuning(overview) {
+  const models = Object.keys(overview.weights);
+  if (!models.includes(chosen)) chosen = models[0];
+  if (chosen === undefined) return;
+  show(byId("models"), models, () => models.map((model) => html("button", { type: "button" }, model)));
+  for (const button of byId("models").children) {
+    button.setAttribute("aria-pressed", button.textContent === chosen);
+    button.onclick = () => {
+      chosen = button.textContent;
+      showTuning(overview);
+    };
+  }
+  const live = overview.weights[chosen];
+  const rounds = overview.rounds.filter((entry) => entry.round.model === chosen);
+  const versions = overview.weight_history.filter((entry) => entry.model === chosen).reverse();
+  const version = live.version ? `version ${live.version} is live` : "the untuned defaults are live";
+  byId("version").textContent = version + (live.pinned ? " and pinned" : "");
+  show(byId("rounds"), [chosen, rounds], () => roundsTable(rounds));
+  show(byId("weights"), [live, versions], () => weightCells(live, versions));
+  showConvergence(rounds.map((entry) => entry.round.convergence).find((each) => Object.keys(each ?? {}).length) ?? {});
+}
+
+function roundsTable(rounds) {
+  if (!rounds.length) return empty("No round yet. To run one now: ", html("code", {}, "hybridcf tune"));
+  return table(
+    ["When", "Outcome", "Held out: live → new"],
+    rounds.map(({ time, round }) => [
+      moment(time),
+      badge(round.outcome, TONES[round.outcome] ?? "bad"),
+      [
+        Object.entries(round.metrics?.new ?? {}).map(([name, value]) =>
+          html("span", { class: "figure" }, html("span", { class: "muted" }, `${name} `),
+            `${fixed(round.metrics.replaced[name])} → ${fixed(value)}`)),
+        html("div", { class: "muted" }, round.reason),
+      ],
+    ]),
+  );
+}
+
+function weightCells(live, versions) {
+  const earlier = versions.filter((entry) => entry.version < live.version);
+  return Object.entries(live.weights).map(([name, value]) => {
+    const history = [...earlier, live].filter((entry) => name in entry.weights);
+    const described = history.slice(-12).map((entry) => `version ${entry.version}: ${rough(entry.weights[name])}`);
+    return html(
+      "li",
+      {},
+      html("span", { class: "name", title: name }, name),
+      html("strong", {}, rough(value)),
+      sparkline(history.map((entry) => entry.weights[name]), described.join("\n")),
+    );
+  });
+}
+
+function showConvergence(searches) {
+  const node = byId("convergence");
+  const entries = Object.entries(searches).filter(([, losses]) => losses.length);
+  show(node, [searches, node.clientWidth], () => {
+    if (!entries.length) return empty("No search has run for this model yet.");
+    const charts = entries.map(() => html("div", { class: "chart" }));
+    // They take their width from the page, so they are drawn once they are on it.
+    queueMicrotask(() => entries.forEach(([name, losses], k) => lineChart(charts[k], {
+      xs: losses.map((_, generation) => generation),
+      series: [{ name, values: losses }],
+      formatX: (generation) => `generation ${generation}`,
+      formatY: precise,
+      fromZero: false,
+    })));
+    return charts;
+  });
+}
