@@ -2,5 +2,6 @@
 
 from hybridcf.models.adaptive.model import AdaptiveModel
 from hybridcf.models.base import Model
+from hybridcf.models.threshold import ThresholdModel
 
-MODELS: dict[str, type[Model]] = {"adaptive": AdaptiveModel}
+MODELS: dict[str, type[Model]] = {"adaptive": AdaptiveModel, "threshold": ThresholdModel}
