@@ -95,7 +95,7 @@ def test_it_shows_the_workers_figures_with_no_error_and_no_outside_asset(page, w
     for model, live in overview["weights"].items():
         page.find_element(By.XPATH, f"//*[@id='models']/button[.='{model}']").click()
         names = [each.get_attribute("title") for each in page.find_elements(By.CSS_SELECTOR, "#weights .name")]
-        assert names == list(live["weights"])
+        assert sorted(names) == sorted(live["weights"])
         (latest,) = (entry["round"] for entry in overview["rounds"] if entry["round"]["model"] == model)
         assert latest["outcome"] in text_of(page, "#rounds")
         assert count(page, "#convergence polyline") == len(latest["convergence"]) > 0

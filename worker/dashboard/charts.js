@@ -78,14 +78,16 @@ export function lineChart(node, { xs, series, formatX, formatY, fromZero = true,
 }
 
 export function sparkline(values, describe) {
-  const [width, height] = [64, 24];
+  const [width, height] = [48, 20];
   const [low, high] = [Math.min(...values), Math.max(...values)];
-  const toY = low === high ? () => height / 2 : scale(low, high, height - 3, 3);
+  // A small change stays small: the height stands for at least half of the value.
+  const [middle, reach] = [(low + high) / 2, Math.max(high - low, Math.abs(high) / 2, 1e-9) / 2];
+  const toY = scale(middle - reach, middle + reach, height - 3, 3);
   const drawn = values.length > 1 ? values : [values[0], values[0]];
   const toX = scale(0, drawn.length - 1, 1, width - 3);
   return svg(
     "svg",
-    { width, height, class: "series-0", role: "img" },
+    { width, height, class: low === high ? "steady" : "series-0", role: "img" },
     svg("title", {}, describe),
     svg("polyline", { points: drawn.map((value, k) => `${toX(k)},${toY(value)}`).join(" ") }),
     svg("circle", { cx: width - 3, cy: toY(values.at(-1)), r: 2.5 }),

@@ -87,9 +87,9 @@ function showCharts({ quality }) {
     smallestStep: 0.01,
     nothing: "No liked rating has been sampled yet",
   });
-  byId("errors").textContent = quality.n_rated
-    ? `MAE ${fixed(quality.mae)} and RMSE ${fixed(quality.rmse)} over ${counted(quality.n_rated, "rating")}`
-    : "";
+  const sample = `${counted(quality.n_rated, "rating")}, ${whole(quality.n_liked)} liked`;
+  const errors = quality.n_rated ? `MAE ${fixed(quality.mae)} · RMSE ${fixed(quality.rmse)} · ${sample}` : "";
+  show(byId("errors"), errors, () => errors);
 }
 
 function showRejects({ rejects }) {

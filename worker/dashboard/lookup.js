@@ -3,7 +3,7 @@
 import { badge, byId, counted, empty, fixed, html, rough, show, signed, theirs } from "./elements.js";
 
 const N_REASONS = 3;
-const N_SIGNALS = 4;
+const N_SIGNALS = 3;
 const form = byId("lookup");
 let nAsked = 0;
 
@@ -74,7 +74,7 @@ function items(list) {
         {},
         html("strong", { class: "title" }, theirs(item.title || item.item_id)),
         " ",
-        html("span", { class: "muted" }, item.title && [theirs(item.item_id), " · "], `score ${fixed(item.score)}`),
+        html("span", { class: "muted" }, item.title && ["id ", theirs(item.item_id), " · "], `score ${fixed(item.score)}`),
         reasons(item.because?.items ?? []),
       ),
       signals(item.because?.signals ?? {}, largest),
@@ -94,9 +94,11 @@ function reasons(influences) {
   ];
 }
 
+// The signals that count most for an item, and the one that counts most against it.
 function signals(parts, largest) {
-  const strongest = Object.entries(parts).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, N_SIGNALS);
-  return html("div", { class: "signals" }, strongest.filter(([, part]) => part).map(([name, part]) => {
+  const sorted = Object.entries(parts).sort((a, b) => b[1] - a[1]);
+  const strongest = sorted.filter(([, part], k) => (part > 0 ? k < N_SIGNALS : k === sorted.length - 1));
+  return html("div", { class: "signals" }, strongest.map(([name, part]) => {
     const bar = html("i", { class: part < 0 ? "against" : "for" });
     bar.style.width = `${(100 * Math.abs(part)) / largest}%`;
     return [html("span", { class: "name", title: name }, name), html("span", {}, bar), html("span", {}, signed(part))];

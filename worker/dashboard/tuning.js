@@ -45,19 +45,25 @@ function roundsTable(rounds) {
   );
 }
 
+// Names such as rank.trending are listed under the part before their last dot.
 function weightCells(live, versions) {
   const earlier = versions.filter((entry) => entry.version < live.version);
-  return Object.entries(live.weights).map(([name, value]) => {
+  const groups = new Map();
+  for (const [name, value] of Object.entries(live.weights)) {
     const history = [...earlier, live].filter((entry) => name in entry.weights);
     const described = history.slice(-12).map((entry) => `version ${entry.version}: ${rough(entry.weights[name])}`);
-    return html(
+    const cut = name.lastIndexOf(".");
+    const group = name.slice(0, Math.max(cut, 0));
+    groups.set(group, [...(groups.get(group) ?? []), html(
       "li",
       {},
-      html("span", { class: "name", title: name }, name),
+      html("span", { class: "name", title: name }, name.slice(cut + 1)),
       html("strong", {}, rough(value)),
       sparkline(history.map((entry) => entry.weights[name]), described.join("\n")),
-    );
-  });
+    )]);
+  }
+  return [...groups].map(([group, cells]) =>
+    html("div", { class: group ? "group" : "" }, group && html("h4", {}, group), html("ul", {}, cells)));
 }
 
 function showConvergence(searches) {
