@@ -9,7 +9,8 @@ RUN useradd --uid 10001 --create-home hybridcf && install -d -o hybridcf /var/ca
 COPY pyproject.toml constraints.txt README.md LICENSE /src/
 COPY hybridcf /src/hybridcf
 COPY worker /src/worker
-RUN python -m venv /opt/hybridcf && pip install --no-cache-dir --constraint /src/constraints.txt /src
+RUN python -m venv /opt/hybridcf
+RUN /opt/hybridcf/bin/python -m pip install --no-cache-dir --constraint /src/constraints.txt /src
 
 USER 10001
 WORKDIR /home/hybridcf
