@@ -68,7 +68,7 @@ def save_plot(result: Evaluation, path: Path) -> None:
                 if estimate := getattr(scores, field):
                     colour = "#6b7280" if system in BASELINES else "#2563eb"
                     if estimate.low is not None:
-                        panel.plot([estimate.low, estimate.high], [place, place], color=colour, alpha=0.4, linewidth=4)
+                        panel.hlines(place, estimate.low, estimate.high, color=colour, alpha=0.4, linewidth=4)
                     panel.plot(estimate.value, place, "o", color=colour, clip_on=False)
     for panel, (field, label) in zip(panels[0], _FIGURES.items(), strict=True):
         better = "lower" if field in _ERRORS else "higher"

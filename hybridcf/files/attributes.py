@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from hybridcf.files.cells import plain_digits, plain_spaces
+from hybridcf.files.cells import NO_VALUE, plain_digits, plain_spaces
 from hybridcf.files.columns import is_among, key
 from hybridcf.files.options import ReadOptions
 from hybridcf.files.table import Table
@@ -19,7 +19,7 @@ BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
 _LIST_NAMES = ("genre", "genres", "tag", "tags", "categories", "keywords", "labels", "cast", "actors", "authors")
 _CODE_NAME = re.compile(r"(.*_)?id|.*(code|zip|sku|ean|upc|gtin|isbn\d*|phone|tel|imdbid|tmdbid)")
 _NO_NUMBER = re.compile(r"n/?a|nan|null|none|-+|[-+]?inf(inity)?|\\n|#(n/a|div/0!|value!|ref!|name\?|num!|null!)")
-_NO_GENRES = "(no genres listed)"
+_NOTHING = {"", "(no genres listed)", *NO_VALUE}
 _CURRENCY = re.compile(r"^[$€£¥₹] ?| ?[$€£¥₹]$")
 
 
@@ -33,7 +33,7 @@ _PATTERNS = {"point": _number_pattern(".", ","), "comma": _number_pattern(",", "
 
 def typed_cells(name: str, cells: Iterable[str], options: ReadOptions, table: Table, stop: Stop) -> dict[str, Any]:
     """The value of each distinct cell. A cell that means "nothing" has no entry."""
-    distinct = [cell for cell in dict.fromkeys(cells) if cell and cell != _NO_GENRES]
+    distinct = [cell for cell in dict.fromkeys(cells) if cell not in _NOTHING]
     as_text: dict[str, Any] = {cell: plain_spaces(cell) for cell in distinct}
     if is_among(name, options.text):
         return as_text

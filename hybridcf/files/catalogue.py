@@ -9,13 +9,13 @@ import msgspec
 
 from hybridcf.errors import InvalidEventError
 from hybridcf.files.attributes import BOOLEANS, typed_cells
-from hybridcf.files.cells import plain_spaces, read_ids
+from hybridcf.files.cells import NO_VALUE, plain_spaces, read_ids
 from hybridcf.files.columns import Columns, is_among
 from hybridcf.files.dates import DateReader
 from hybridcf.files.options import ReadOptions
 from hybridcf.files.report import Report, counted, quoted
 from hybridcf.files.structured import is_null
-from hybridcf.files.table import Batch, Table, matches
+from hybridcf.files.table import Batch, Table
 from hybridcf.messages.encoding import encode
 from hybridcf.messages.events import Erasure, Registration
 from hybridcf.messages.limits import MAX_MESSAGE_BYTES
@@ -90,7 +90,6 @@ def _changes(table: Table, columns: Columns, options: ReadOptions, report: Repor
     ids = [read_ids(batch, id_name, options) for batch in batches]
     if table.cells == "text":
         for batch, batch_ids in zip(batches, ids, strict=True):
-            batch.reject(matches(batch_ids, "(?i)(grand |sub)?totals?:?"), id_name, "marks a row of totals")
             for row, subject in enumerate(batch_ids.to_pylist()):
                 if len(subject) <= 2 * len(id_name) and is_among(subject, [id_name]):
                     batch.reject_row(row, "repeats the header")
@@ -149,7 +148,9 @@ def _titles(batch: Batch, name: str | None) -> list[str | None]:
     if batch.table.cells == "exported":
         return batch.values(name)
     titles = batch.text(name).to_pylist()
-    return [title or None for title in (map(plain_spaces, titles) if batch.table.cells == "text" else titles)]
+    if batch.table.cells == "text":
+        titles = ["" if title in NO_VALUE else plain_spaces(title) for title in titles]
+    return [title or None for title in titles]
 
 
 def _attributes(flat: dict[str, Any], nested: Any, has_columns: bool) -> dict[str, Any] | None:

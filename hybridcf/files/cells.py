@@ -1,5 +1,6 @@
 """Whole columns of text as ids and as numbers."""
 
+import re
 import unicodedata
 from typing import Any
 
@@ -13,6 +14,14 @@ from hybridcf.files.table import Batch, Texts, mask, matches, rewrite
 from hybridcf.messages.limits import MAX_ID_BYTES
 
 _NUMBER = r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?"
+# What databases and spreadsheets write where there is no value.
+NO_VALUE = ("NULL", "\\N", "#N/A", "#REF!")
+# What they and data frames make of a column of ids.
+_NO_ID = "|".join(map(re.escape, (*NO_VALUE, "null", "None", "nan", "NaN", "N/A")))
+_TOTALS = "(?i:(?:grand |sub)?totals?:?)"
+_WITH_FRACTION = r"(\d+)[.,]0+"
+_ROUNDED = r"\d(?:[.,]\d+)?[eE]\+\d+"
+_AS_FORMULA = '="([^"]*)"'
 
 
 def plain_spaces(text: str) -> str:
@@ -57,7 +66,7 @@ def read_ids(batch: Batch, name: str, options: ReadOptions) -> Texts:
     elif not isinstance(column, list | None) and not _holds_ids(column.type):
         batch.reject(~matches(ids, r"-?\d+"), name, "is neither text nor a whole number")
     elif batch.table.cells == "text" and options.ids != "text":
-        ids = _undo_number_formats(batch, name, ids, options)
+        ids = _undo_spreadsheet_habits(batch, name, ids, options)
     sizes = pc.binary_length(ids).to_numpy()
     batch.reject((sizes == 0) | (sizes > MAX_ID_BYTES), name, f"is longer than {MAX_ID_BYTES} bytes")
     return ids
@@ -67,22 +76,22 @@ def _holds_ids(arrow_type: pa.DataType) -> bool:
     return not (pa.types.is_floating(arrow_type) or pa.types.is_boolean(arrow_type) or pa.types.is_nested(arrow_type))
 
 
-def _undo_number_formats(batch: Batch, name: str, ids: Texts, options: ReadOptions) -> Texts:
-    """Spreadsheets and data frames rewrite the id 12 as 12.0, and 123456789012 as 1.23457E+11."""
-    if not mask(pc.match_substring_regex(pc.unique(ids), r"[.,+]")).any():
+def _undo_spreadsheet_habits(batch: Batch, name: str, ids: Texts, options: ReadOptions) -> Texts:
+    if not matches(pc.unique(ids), "|".join((_NO_ID, _TOTALS, _WITH_FRACTION, _ROUNDED, _AS_FORMULA))).any():
         return ids
-    has_fraction, has_exponent = matches(ids, r"\d+[.,]0+"), matches(ids, r"\d([.,]\d+)?[eE]\+\d+")
+    batch.reject(matches(ids, _NO_ID), name, "stands for a missing id (--ids text keeps it)")
+    batch.reject(matches(ids, _TOTALS), name, "marks a row of totals (--ids text keeps it)")
     batch.stop_at(
-        has_exponent,
+        matches(ids, _ROUNDED),
         name,
         "looks like a long id that a spreadsheet has rounded. Export it again with the column as text, "
         "or pass --ids text if it is really spelt so.",
     )
     if options.ids is None:
         batch.stop_at(
-            has_fraction,
+            matches(ids, _WITH_FRACTION),
             name,
             "looks like a whole number that was saved with a fraction. Pass --ids numbers to drop the fraction, "
             "or --ids text to keep it.",
         )
-    return pc.replace_substring_regex(ids, r"^(\d+)[.,]0+$", r"\1")
+    return pc.replace_substring_regex(ids, f"^(?:{_WITH_FRACTION}|{_AS_FORMULA})$", r"\1\2")

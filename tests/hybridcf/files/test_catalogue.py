@@ -27,6 +27,7 @@ def column(read):
         ("organic", ["TRUE", "no", ""], [True, False, None]),
         ("country", ["NO", "NA", "SE"], ["NO", "NA", "SE"]),
         ("country", ["NO"], ["NO"]),
+        ("city", ["NULL", "Oslo", "\\N"], [None, "Oslo", None]),
         ("zip_code", ["94043"], ["94043"]),
         ("brand_id", ["12"], ["12"]),
         ("shelf", ["012", "12", "13"], ["012", "12", "13"]),
@@ -64,7 +65,7 @@ def test_titles_and_availability_are_not_attributes(read):
     )
     assert data.items == {"07": Item('=A, "B"', {"release_year": 1999}, False)}
     assert [row.reason for row in report.examples] == [
-        "product_id 'Total' marks a row of totals",
+        "product_id 'Total' marks a row of totals (--ids text keeps it)",
         "available 'maybe' is neither true nor false",
     ]
 

@@ -40,6 +40,7 @@ SAME_AS_CLEAN = {
     "decomposed accent": CLEAN.replace("ë", "e\u0308"),
     "full-width digits": CLEAN.replace("4.5", "\uff14\uff0e\uff15"),
     "exponents": CLEAN.replace("4.5", "4.5E+00").replace("1700000000", "1.7e9"),
+    "an id kept as text by a formula": CLEAN.replace("007", '="007"'),
     "padding": CLEAN.replace("u1", "\xa0u1\0"),
 }
 
@@ -79,6 +80,14 @@ def test_ids_that_a_spreadsheet_rounded_stop_the_file(read):
     with pytest.raises(FileError, match=r"line 2: item_id '1.23457E\+11'.*rounded"):
         read(content, ids="numbers")
     assert read(content, ids="text")[0].item_ids[0] == "1.23457E+11"
+
+
+@pytest.mark.parametrize("cell", ["NULL", "\\N", "nan", "#N/A", "Total", "GRAND TOTAL"])
+def test_a_missing_id_or_a_row_of_totals_does_not_become_a_user(read, rows, cell):
+    content = CLEAN + f"{cell},14,4,\n"
+    data, report = read(content)
+    assert (rows(data), [row.number for row in report.examples]) == (ROWS, [4])
+    assert read(content, ids="text")[0].user_ids[-1] == cell
 
 
 def test_an_open_quote_does_not_swallow_the_rows_below(read):
