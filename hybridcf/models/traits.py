@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hybridcf.kernel import Doubles, Floats, Indices, kernel
+from hybridcf.kernel import Doubles, Indices, kernel
 from hybridcf.state.attributes import AttributeIndex, Description, Tokens
-from hybridcf.state.growth import grown
 
 AGE, GENDER, GENRE = ("age",), ("gender", "sex"), ("genre", "genres")
 
@@ -33,17 +32,6 @@ def summarise(attributes: AttributeIndex) -> NameSummary:
     return NameSummary(
         list(attributes.names), *_count(attributes.tokens, len(attributes.values), len(attributes.names))
     )
-
-
-class Stamps:
-    """Scratch with a zero for each token. A kernel that writes to it leaves it as it found it."""
-
-    def __init__(self) -> None:
-        self._array: Floats = np.zeros(0, np.float32)
-
-    def of(self, *indexes: AttributeIndex) -> Floats:
-        self._array = grown(self._array, max([len(index.values) for index in indexes]))
-        return self._array
 
 
 @kernel

@@ -9,7 +9,7 @@ from hybridcf.messages.rounds import Metrics, Weights
 from hybridcf.models.adaptive.head import HeadResult
 from hybridcf.models.adaptive.rating_features import MAX_RATERS, Cases, Layout
 from hybridcf.models.adaptive.rating_formula import NO_SLOPES, predict_cases
-from hybridcf.models.adaptive.rating_genes import NAMES, UNTUNED
+from hybridcf.models.adaptive.rating_genes import DEFAULTS, NAMES
 from hybridcf.models.adaptive.rating_search import search
 from hybridcf.models.base import Subject
 from hybridcf.models.cases import affordable_places, error_figures, in_chunks, predict_by_user, visits
@@ -31,7 +31,7 @@ def lay_out(window: TuningWindow, rng: np.random.Generator, deadline: float) -> 
 
 
 class RatingHead:
-    DEFAULTS: ClassVar[Weights] = dict(zip(NAMES, UNTUNED.tolist(), strict=True))
+    DEFAULTS: ClassVar[Weights] = DEFAULTS
 
     def __init__(self, state: State) -> None:
         self._state, self._layout = state, Layout()

@@ -26,19 +26,20 @@ from hybridcf.models.evidence import (
     latest_raters,
     single,
 )
-from hybridcf.models.traits import Stamps, description_in, first_number
-from hybridcf.state.attributes import Description, Tokens
+from hybridcf.models.traits import description_in
+from hybridcf.similarity.likeness import likeness
+from hybridcf.state.attributes import Tokens
 from hybridcf.state.lists import Lists
 from hybridcf.state.state import State
 
-MAX_RATERS = 400
+MAX_RATERS = 600
 ITEM_SIDE, USER_SIDE = range(2)
 # Features lie within 16 of zero, and are kept in 16 bits to halve the memory of a tuning round.
 FEATURE_STEP = 1 / 2048
 
 # Rows of `features`: the order of SIMILARITIES and VOTES, and then the rating itself.
 _CORRELATION, _OVERLAP, _POPULARITY, _ATTRIBUTES, _SAME_SITTING, _RECENCY, _DISAGREEMENT = range(7)
-_POPULARITY_GAP, _BIAS_GAP, _EXTREMITY, _RESIDUAL, _BIAS, _OWN_OFFSET, _NEIGHBOUR_OFFSET, RATING = range(7, 15)
+_POPULARITY_GAP, _BIAS_GAP, _RESIDUAL, _BIAS, _OWN_OFFSET, _NEIGHBOUR_OFFSET, RATING = range(7, 14)
 _N_FEATURES = RATING + 1
 
 _BIAS_DAMPING = 4.0  # ratings
@@ -46,8 +47,6 @@ _CORRELATION_DAMPING = 50.0  # squared units
 _MEAN_DAMPING = 5.0  # shared ratings
 _USUAL_DISAGREEMENT = 1.5  # squared units
 _SITTING_S = 60.0
-_MAX_VALUES = 64  # of one user's or item's attributes
-_COMMON = 200.0  # holders at which a shared attribute value has lost most of its worth
 
 
 class Cases(NamedTuple):
@@ -79,7 +78,7 @@ class Layout:
     """Fills `Cases` from a state."""
 
     def __init__(self) -> None:
-        self._evidence, self._stamps = Evidence(), Stamps()
+        self._evidence = Evidence()
 
     def fill(self, cases: Cases, state: State, subject: Subject, items: Indices, times: Doubles) -> None:
         """Write one case for each item, asked at its time, from `cases.first[0]` on."""
@@ -92,7 +91,7 @@ class Layout:
             self._evidence.about(state, subject, centring),
             (state.ratings.by_user.lists, state.ratings.by_item.lists),
             (of_users.tokens, of_items.tokens),
-            self._stamps.of(of_users, of_items),
+            (len(state.users), len(state.items)),
             subject,
             items,
             times,
@@ -106,7 +105,7 @@ def _fill(
     overlaps: Overlaps,
     lists: tuple[Lists, Lists],
     tokens: tuple[Tokens, Tokens],
-    stamps: Floats,
+    n_entities: tuple[int, int],
     subject: Subject,
     items: Indices,
     times: Doubles,
@@ -130,18 +129,18 @@ def _fill(
         for slot in range(len(all_items)):
             slots[size], history[size], rated_at[size] = slot, all_items[slot], all_times[slot]
             size += all_items[slot] != item
-        _liken(description_in(tokens[1], item), history[:size], tokens[1], stamps, draft[_ATTRIBUTES])
+        alike = likeness(description_in(tokens[1], item), history[:size], tokens[1], n_entities[1])
         # The sums cover the latest raters only, so the overlap is scaled up to all of them.
         reach = np.sqrt(n_item) / max(len(raters), 1)
         own = float(n_item), item_bias, own_bias, reach, times[case]
-        _describe(draft, overlaps.item_sums, slots[:size], history, by_item.length, rated_at, own, centring.cross)
+        _describe(
+            draft, overlaps.item_sums, slots[:size], history, by_item.length, rated_at, alike, own, centring.cross
+        )
         user_residual, rated_items_bias = _keep(cases, 2 * case + ITEM_SIDE, draft, size)
 
-        _liken(subject.attributes, raters, tokens[0], stamps, draft[_ATTRIBUTES])
+        alike, rows = likeness(subject.attributes, raters, tokens[0], n_entities[0]), overlaps.rows[: len(raters)]
         own = float(n_own), own_bias, item_bias, 1 / np.sqrt(max(size, 1)), times[case]
-        _describe(
-            draft, overlaps.user_sums, overlaps.rows[: len(raters)], raters, by_user.length, raters_times, own, 0.0
-        )
+        _describe(draft, overlaps.user_sums, rows, raters, by_user.length, raters_times, alike, own, 0.0)
         item_residual, raters_bias = _keep(cases, 2 * case + USER_SIDE, draft, len(raters))
 
         terms = cases.terms[case]
@@ -149,44 +148,6 @@ def _fill(
         terms[5], terms[6] = rated_items_bias, raters_bias
         terms[7], terms[8] = -cases.contexts[case, ITEM_SIDE, 1], -cases.contexts[case, USER_SIDE, 1]
         cases.frames[case, 0], cases.frames[case, 1] = centring.mean, centring.unit
-
-
-@kernel
-def _liken(own: Description, others: Indices, tokens: Tokens, stamps: Floats, likeness: Floats) -> None:
-    """How much of `own`'s attributes each of `others` shares, from 0 to 1.
-
-    A rare value counts for more than a common one, and numbers count by their closeness.
-    """
-    own_tokens, own_names, own_numbers = own.tokens[:_MAX_VALUES], own.names[:_MAX_VALUES], own.numbers[:_MAX_VALUES]
-    start, length, held, weights = (
-        tokens.of_entity.start,
-        tokens.of_entity.length,
-        tokens.of_entity.other,
-        tokens.of_entity.value,
-    )
-    names, numbers, spread = tokens.name, tokens.number, tokens.spread
-    total, has_numbers = 0.0, False
-    for k, token in enumerate(own_tokens):
-        if not np.isnan(own_numbers[k]):
-            total += own.weights[k] ** 2
-            has_numbers = True
-        elif token >= 0:
-            worth = np.log2(2 + _COMMON / tokens.holders.length[token])
-            stamps[token] = worth * own.weights[k]
-            total += worth * own.weights[k] ** 2
-    for k, other in enumerate(others):
-        shared, first = 0.0, np.uint64(start[other])
-        stop = first + np.uint64(min(length[other], _MAX_VALUES) if total else 0)
-        for place in range(first, stop):
-            token = np.uint32(held[place])
-            shared += stamps[token] * weights[place]
-            if has_numbers and not np.isnan(numbers[token]):
-                gap = (numbers[token] - first_number(own_names, own_numbers, names[token])) / spread[names[token]]
-                shared += 0.0 if np.isnan(gap) else weights[place] ** 2 / (1 + gap * gap)
-        likeness[k] = min(shared / total, 1.0) if total else 0
-    for token in own_tokens:
-        if token >= 0:
-            stamps[token] = 0
 
 
 @vector_kernel
@@ -197,6 +158,7 @@ def _describe(
     neighbours: Indices,
     counts: Indices,
     rated_at: Doubles,
+    alike: Floats,
     own: tuple[float, float, float, float, float],
     cross: float,
 ) -> None:
@@ -214,12 +176,12 @@ def _describe(
         draft[_CORRELATION, k] = xy / np.sqrt((xx + damping) * (yy + damping))
         draft[_OVERLAP, k] = np.sqrt(min(shared * single(reach) / np.sqrt(max(count, single(1))), single(1)))
         draft[_POPULARITY, k] = popularity * single(0.2)
+        draft[_ATTRIBUTES, k] = alike[k]
         draft[_SAME_SITTING, k] = single(_SITTING_S) / (single(_SITTING_S) + gap)
         draft[_RECENCY, k] = single(1) / np.sqrt(np.sqrt(np.sqrt(single(1) + gap)))
         draft[_DISAGREEMENT, k] = disagreement
         draft[_POPULARITY_GAP, k] = abs(popularity - own_popularity) * single(0.2)
         draft[_BIAS_GAP, k] = abs(bias - single(own_bias))
-        draft[_EXTREMITY, k] = abs(residual)
         draft[_RESIDUAL, k], draft[_BIAS, k] = residual, bias
         draft[_OWN_OFFSET, k], draft[_NEIGHBOUR_OFFSET, k] = sums[row, X] * per_shared, sums[row, Y] * per_shared
         draft[RATING, k] = residual + bias + single(other_bias)
@@ -242,8 +204,8 @@ def _keep(cases: Cases, side: int, draft: Floats, size: int) -> tuple[float, flo
         for k in range(size):
             total += drafted[k]
         centre = single(total / max(size, 1) if feature <= _POPULARITY else 0)
-        if feature <= _OVERLAP:
-            context[2 + feature] = -centre
+        if feature == _CORRELATION:
+            context[2] = -centre
         elif feature == _RESIDUAL:
             residual = total / (size + _BIAS_DAMPING)
             centre = single(residual)

@@ -12,9 +12,9 @@ from hybridcf.tuning.genetic import evolve
 
 # Moving a gene this far from its untuned value costs as much as one case's error of one unit.
 # Without that, so many genes would fit the noise of a small window.
-_LEEWAY = 0.2
+_LEEWAY = 0.6
 _REACH = 0.5  # of the genetic algorithm, on either side of the live genes
-_POLISH_STEPS = 10
+_POLISH_STEPS = 14
 
 
 def search(

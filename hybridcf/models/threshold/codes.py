@@ -47,12 +47,10 @@ def _squared_gap(first: float, second: float, span: float) -> float:
 
 
 @kernel
-def code_similarities(
-    own: Description, others: Indices, tokens: Tokens, codes: Doubles, stamps: Floats, similarities: Floats
-) -> None:
+def code_similarities(own: Description, others: Indices, tokens: Tokens, codes: Doubles, similarities: Floats) -> None:
     """Write the similarity of `own` to each of `others`. It is 0 if either has no coded attribute."""
     own_tokens, _, own_names, own_numbers = own
-    own_flags = 0.0
+    own_flags, stamps = 0.0, tokens.stamps
     for k, name in enumerate(own_names):
         own_flags += codes[name, _FLAG]
         if own_tokens[k] >= 0:

@@ -20,7 +20,7 @@ from hybridcf.models.evidence import (
     single,
 )
 from hybridcf.models.threshold.codes import code_similarities, item_codes, user_codes
-from hybridcf.models.traits import Stamps, description_in, summarise
+from hybridcf.models.traits import description_in, summarise
 from hybridcf.state.attributes import Tokens
 from hybridcf.state.lists import Lists
 from hybridcf.state.state import State
@@ -51,7 +51,7 @@ class Layout:
     """Fills `Cases` from a state."""
 
     def __init__(self) -> None:
-        self._evidence, self._stamps = Evidence(), Stamps()
+        self._evidence = Evidence()
         self._codes = np.zeros((0, 2)), np.zeros((0, 2))
         self._coded_at: tuple[object, ...] = ()
 
@@ -67,7 +67,6 @@ class Layout:
             (state.ratings.by_user.lists, state.ratings.by_item.lists),
             (of_users.tokens, of_items.tokens),
             self._codes,
-            self._stamps.of(of_users, of_items),
             subject,
             items,
             centring,
@@ -86,7 +85,6 @@ def _fill(
     lists: tuple[Lists, Lists],
     tokens: tuple[Tokens, Tokens],
     codes: tuple[Doubles, Doubles],
-    stamps: Floats,
     subject: Subject,
     items: Indices,
     centring: Centring,
@@ -107,13 +105,13 @@ def _fill(
 
         # With no ratings there is no Pearson, so attribute similarity takes its place and is all that counts.
         at = first[2 * case]
-        code_similarities(subject.attributes, raters, tokens[0], codes[0], stamps, alike[at:])
+        code_similarities(subject.attributes, raters, tokens[0], codes[0], alike[at:])
         for row in overlaps.rows[: len(raters)]:
             pearsons[at] = pearson(user_sums, row) if len(history) else alike[at]
             deviations[at] = user_sums[row, DEVIATION]
             at += 1
         first[2 * case + 1] = at
-        code_similarities(description_in(tokens[1], item), history, tokens[1], codes[1], stamps, alike[at:])
+        code_similarities(description_in(tokens[1], item), history, tokens[1], codes[1], alike[at:])
         for slot in range(len(history)):
             pearsons[at] = pearson(item_sums, slot) if n_ratings else alike[at]
             deviations[at] = item_sums[slot, DEVIATION]
