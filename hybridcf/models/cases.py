@@ -11,7 +11,7 @@ from hybridcf.models.base import Subject, subject_of
 from hybridcf.models.evidence import MAX_LIST, n_neighbours
 from hybridcf.state.state import State
 from hybridcf.tuning.promotion import wins
-from hybridcf.tuning.window import MIN_CASES, TuningWindow
+from hybridcf.tuning.window import TuningWindow
 
 # Neighbours are laid out for this many items at a time, so that memory does not grow with a request.
 CHUNK = 128
@@ -75,12 +75,6 @@ def visits(window: TuningWindow, places: Longs, deadline: float) -> Iterator[tup
         yield past, subject_of(past, users.item(place)), group
 
 
-def too_few(model: str, window: TuningWindow) -> Round | None:
-    if len(window) >= MIN_CASES:
-        return None
-    return Round(model, "skipped", f"the window has {len(window)} ratings, and a round needs {MIN_CASES}")
-
-
 def out_of_time(model: str) -> Round:
     return Round(model, "skipped", "the time budget ran out before the search began")
 
@@ -89,10 +83,9 @@ def error_figures(errors: Doubles) -> dict[str, float]:
     return {"mae": float(np.abs(errors).mean()), "rmse": float(np.sqrt(np.square(errors).mean()))}
 
 
-def judged(model: str, weights: Weights, figure: str, new: Doubles, live: Doubles, users: Indices) -> Round:
-    """Promote `weights` if their held-out errors beat the live ones on `figure`, "mae" or "rmse"."""
-    metrics, power = Metrics(error_figures(new), error_figures(live)), {"mae": 1, "rmse": 2}[figure]
-    change = f"held-out {figure.upper()} {metrics.replaced[figure]:.4f} to {metrics.new[figure]:.4f}"
-    if wins(np.abs(new) ** power, np.abs(live) ** power, users):
-        return Round(model, "promoted", change, weights, metrics=metrics)
-    return Round(model, "kept", f"{change}: no gain beyond noise", weights, metrics=metrics)
+def judged(model: str, weights: Weights, new: Doubles, live: Doubles, users: Indices) -> Round:
+    """Promote `weights` if their held-out errors beat the live ones on MAE."""
+    metrics = Metrics(error_figures(new), error_figures(live))
+    if wins(np.abs(new), np.abs(live), users):
+        return Round(model, "promoted", "the new weights won on the held-out ratings", weights, metrics=metrics)
+    return Round(model, "kept", "no gain beyond noise on the held-out ratings", weights, metrics=metrics)

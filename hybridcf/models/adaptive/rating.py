@@ -16,7 +16,7 @@ from hybridcf.models.cases import affordable_places, error_figures, in_chunks, p
 from hybridcf.models.evidence import MAX_LIST
 from hybridcf.state.state import State
 from hybridcf.tuning.promotion import wins
-from hybridcf.tuning.window import MIN_CASES, TuningWindow
+from hybridcf.tuning.window import TuningWindow
 
 
 def lay_out(window: TuningWindow, rng: np.random.Generator, deadline: float) -> tuple[Cases, Floats, Indices, int]:
@@ -48,13 +48,10 @@ class RatingHead:
 
     def tune(self, window: TuningWindow, rng: np.random.Generator, deadline: float) -> HeadResult:
         live = self._genes[0].astype(np.float64)
-        unchanged = HeadResult(dict(zip(NAMES, live.tolist(), strict=True)), False, Metrics(), [])
-        if len(window) < MIN_CASES:
-            return unchanged
         try:
             cases, ratings, users, n_fit = lay_out(window, rng, deadline)
         except TimeoutError:
-            return unchanged
+            return HeadResult({}, False, Metrics(), [])
         best, curve = search(cases.part(0, n_fit), ratings[:n_fit], live, rng, deadline)
         predictions = predict_cases(cases.part(n_fit, len(users)), np.array([best, live], np.float32), NO_SLOPES)
         new, old = predictions.T.clip(*self._state.seen_range) - ratings[n_fit:]

@@ -40,7 +40,11 @@ SIMILARITIES = {
 VOTES = {
     "residual": (1.53, 1.40, 0.70),
     "bias": (0.12, 0.09, 0.30),
-    "own_offset": (0.73, 0.48, -0.07),  # the user's, or target's, mean residual on the ratings shared with the neighbour
+    "own_offset": (
+        0.73,
+        0.48,
+        -0.07,
+    ),  # the user's, or target's, mean residual on the ratings shared with the neighbour
     "neighbour_offset": (-0.53, -1.51, 0.28),  # the neighbour's, on the same
     "confidence": (0.02, 0.24, 0.16),  # a constant, so that having close neighbours counts by itself
 }

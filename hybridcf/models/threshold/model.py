@@ -16,7 +16,6 @@ from hybridcf.models.cases import (
     most_rated,
     out_of_time,
     predict_by_user,
-    too_few,
     visits,
 )
 from hybridcf.models.evidence import MAX_LIST
@@ -93,8 +92,6 @@ class ThresholdModel(Model):
         return [self._explain(subject, item) for item in items.reshape(-1, 1)]
 
     def tune(self, window: TuningWindow, rng: np.random.Generator, deadline: float) -> Round:
-        if skipped := too_few(NAME, window):
-            return skipped
         places, size = affordable_places(window, rng, max_cases=10_000, max_neighbours=4_000_000, max_raters=MAX_LIST)
         cases, layout, filled = Cases.empty(len(places), size), Layout(), 0
         try:
@@ -110,7 +107,7 @@ class ThresholdModel(Model):
         predictions = predict_cases(cases.part(n_fit, filled), np.array([found.best, live]), self._k_nearest, limits)
         new_errors, live_errors = predictions.T.astype(np.float64) - ratings[n_fit:]
         weights = dict(zip(GENES, found.best.tolist(), strict=True)) | self._rule()
-        result = judged(NAME, weights, "mae", new_errors, live_errors, window.cases.users[places[n_fit:]])
+        result = judged(NAME, weights, new_errors, live_errors, window.cases.users[places[n_fit:]])
         result.convergence = {"mae": found.curve}
         return result
 

@@ -1,0 +1,77 @@
+"""Serving with a user's own weights, or with the shared ones."""
+
+import math
+
+import numpy as np
+
+from hybridcf.errors import HybridcfError
+from hybridcf.kernel import Bools, Doubles, Floats, Indices
+from hybridcf.messages.rounds import Round, Weights
+from hybridcf.models.base import Explanation, Model, Subject
+from hybridcf.models.cases import predict_by_user
+from hybridcf.models.preference.features import SERVED_SET
+from hybridcf.models.preference.pool import Pool, Pools
+from hybridcf.models.preference.tuning import run_round
+from hybridcf.models.preference.voting import (
+    NEARER_HALF,
+    collect_ballots,
+    influences_of,
+    predict,
+    rated_by_neighbours,
+)
+from hybridcf.similarity.rows import SimilarityRows
+from hybridcf.state.state import State
+from hybridcf.tuning.genetic import sum_to_one
+from hybridcf.tuning.window import TuningWindow
+
+
+class PreferenceModel(Model):
+    def __init__(self, state: State, rows: SimilarityRows) -> None:
+        self._pools = Pools(state, SERVED_SET)
+        super().__init__(state, rows)
+
+    def default_weights(self) -> Weights:
+        return dict.fromkeys(self._pools.names, 1 / len(self._pools.names))
+
+    def set_weights(self, weights: Weights) -> None:
+        """The features follow the data, so a weight may name an attribute that nothing has at the moment."""
+        for name, weight in weights.items():
+            if name != "rating" and not name.startswith(("user.", "preferred.")):
+                raise HybridcfError(f"this model has no weight named {name}")
+            if not 0 <= weight < math.inf:
+                raise HybridcfError(f"the weight of {name} must not be negative")
+        self.weights = dict(weights)
+
+    def predict(self, subject: Subject, items: Indices, now: float) -> Doubles:
+        return self._predict(*self._neighbours(subject), items)
+
+    def predict_many(self, users: Indices, items: Indices, times: Doubles) -> Doubles:
+        return predict_by_user(self.state, users, lambda subject, places: self.predict(subject, items[places], 0.0))
+
+    def shortlist(self, subject: Subject, allowed: Bools, now: float) -> tuple[Indices, Doubles]:
+        pool, influences = self._neighbours(subject)
+        is_rated = rated_by_neighbours(self.state.ratings.by_user.lists, pool.users[influences[0] > 0], len(allowed))
+        items = np.flatnonzero(is_rated & allowed).astype(np.int32)
+        return items, self._predict(pool, influences, items)
+
+    def explain(self, subject: Subject, items: Indices, now: float) -> list[Explanation]:
+        pool, influences = self._neighbours(subject)
+        votes = self._predict(pool, influences, items) - pool.mean
+        return [Explanation({"user_mean": pool.mean, "similar_users": vote}, {}) for vote in votes.tolist()]
+
+    def tune(self, window: TuningWindow, rng: np.random.Generator, deadline: float) -> Round:
+        return run_round(window, self._pools.names, self._genes(self.weights)[0], rng, deadline)
+
+    def _genes(self, weights: Weights) -> Doubles:
+        names = self._pools.names
+        return sum_to_one(np.array([[weights.get(name, 1 / len(names)) for name in names]], np.float64))
+
+    def _neighbours(self, subject: Subject) -> tuple[Pool, Floats]:
+        pool, weights = self._pools.of(subject), self.state.personal_weights.get(subject.user, self.weights)
+        return pool, influences_of(pool, self._genes(weights), NEARER_HALF)
+
+    def _predict(self, pool: Pool, influences: Floats, items: Indices) -> Doubles:
+        known, places = np.unique(items[items >= 0], return_inverse=True)
+        ballots, predictions = collect_ballots(self.state, pool, known), np.full(len(items), pool.mean)
+        predictions[items >= 0] = predict(pool, ballots, influences, self.state.seen_range)[0, places]
+        return predictions.clip(*self.state.seen_range)
