@@ -11,7 +11,7 @@ from typing import Any
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from hybridcf.client.access import KafkaAccess
-from hybridcf.client.sender import QUIET, ClientError, NoAnswerError, Sender
+from hybridcf.client.sender import CONNECTION, ClientError, NoAnswerError, Sender
 from hybridcf.errors import HybridcfError
 
 POLL_S = 0.05
@@ -40,7 +40,7 @@ class Asker:
         self._consumer = Consumer(
             {
                 **access.confluent_config(),
-                **QUIET,
+                **CONNECTION,
                 "group.id": answers_topic,  # The library insists on one. It is never joined.
                 "enable.auto.commit": False,
                 "enable.auto.offset.store": False,
@@ -48,8 +48,6 @@ class Asker:
                 "isolation.level": "read_uncommitted",
                 "fetch.error.backoff.ms": 50,
                 "fetch.queue.backoff.ms": 10,
-                "reconnect.backoff.max.ms": 1000,
-                "socket.nagle.disable": True,
             }
         )
         try:

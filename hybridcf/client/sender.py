@@ -9,7 +9,12 @@ from hybridcf.client.access import AccessError, KafkaAccess
 from hybridcf.errors import HybridcfError
 
 FIRST_TRY_S = 0.25
-QUIET = {"log_level": 0}  # librdkafka would write to the application's stderr.
+CONNECTION = {
+    "log_level": 0,  # librdkafka would write to the application's stderr.
+    "socket.nagle.disable": True,
+    "reconnect.backoff.ms": 20,  # Half of it also passes before the first connection.
+    "reconnect.backoff.max.ms": 1000,
+}
 
 
 class ClientError(HybridcfError):
@@ -28,16 +33,15 @@ class Sender:
     def __init__(self, access: KafkaAccess, config: dict[str, Any]) -> None:
         self.access = access
         self._errors: dict[int, str] = {}
+        self._has_asked = False
         errors = self._errors
         self.producer = Producer(
             {
                 **access.confluent_config(),
-                **QUIET,
+                **CONNECTION,
                 "error_cb": lambda error: errors.__setitem__(error.code(), error.str()),
                 "allow.auto.create.topics": False,
                 "partitioner": "murmur2_random",  # As Java's producer, so that a key keeps its partition and order.
-                "socket.nagle.disable": True,
-                "reconnect.backoff.max.ms": 1000,
                 **config,
             }
         )
@@ -45,8 +49,10 @@ class Sender:
     def partitions(self, topic: str, timeout_s: float) -> list[int]:
         """Ask Kafka for a topic's partitions. A refusal is raised at once, without waiting for the time-out."""
         deadline = time.monotonic() + timeout_s
-        self.producer.poll(0)
-        self._errors.clear()
+        if self._has_asked:  # Forget the errors of earlier outages, but not those of the first connection.
+            self.producer.poll(0)
+            self._errors.clear()
+        self._has_asked = True
         patience = FIRST_TRY_S
         while True:
             try:

@@ -2,12 +2,13 @@
 
 import contextlib
 import shlex
-import time
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hybridcf.errors import HybridcfError
 from worker.cli.frame import ALL_SETTINGS, command, stop_on_signals
 from worker.settings import Settings, variable
 
@@ -37,7 +38,7 @@ def dev(
 
 
 def stay_up(stack: "LocalStack", settings: Settings) -> None:
-    """Say where everything is, then watch over it until a signal arrives or a server dies."""
+    """Say where everything is, then watch over it until a signal arrives."""
     lines = [f"Kafka      {stack.kafka.address}", f"Redis      {stack.redis.url}"]
     lines += [f"Dashboard  {worker.url}/" for worker in stack.workers]
     lines.append(f"Logs       {stack.folder}/*/server.log")
@@ -50,6 +51,7 @@ def stay_up(stack: "LocalStack", settings: Settings) -> None:
     if exports:
         lines.append(f"To use it from another terminal: export {' '.join(exports)}")
     print(*lines, "Ready. Ctrl-C stops all of it.", sep="\n", flush=True)
-    while True:
-        time.sleep(0.5)
-        stack.require_running()
+    # The others go on, so that one can be killed to see what the rest do.
+    for death in stack.deaths():
+        print(death, file=sys.stderr)
+    raise HybridcfError("Every server has stopped. See their logs, and start again.")

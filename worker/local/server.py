@@ -86,15 +86,16 @@ class Server(ABC):
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
         while not self.is_ready():
-            self.require_running()
+            if not self.running:
+                raise LocalStackError(self.why_stopped())
             if time.monotonic() > deadline:
                 raise LocalStackError(f"{self.name} was not ready after {START_TIMEOUT_S:.0f} s. See {self.log_path}.")
             time.sleep(POLL_S)
 
-    def require_running(self) -> None:
-        if not self.running:
-            last_line = self.log_since_start().strip().rpartition("\n")[2].strip()
-            raise LocalStackError(f"{self.name} has stopped. Its log, {self.log_path}, ends: {last_line}")
+    def why_stopped(self) -> str:
+        # Java follows its message with an indented stack trace.
+        messages = [line for line in self.log_since_start().splitlines() if line and not line[0].isspace()]
+        return f"{self.name} has stopped. Its log, {self.log_path}, ends: {messages[-1] if messages else '(nothing)'}"
 
     def log_since_start(self) -> str:
         with self.log_path.open("rb") as log:
@@ -121,6 +122,7 @@ class Server(ABC):
         """`kill -9` it and its children."""
         if self._process is not None and self._guard is not None:
             self._guard.communicate(b"\n")
+            self._process.kill()
             self._process.wait()
             self._guard = None
 

@@ -5,7 +5,8 @@ import fcntl
 import http.client
 import os
 import sys
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -74,9 +75,15 @@ class LocalStack:
         for worker in self.workers:
             worker.wait_until_ready()
 
-    def require_running(self) -> None:
-        for server in (self.kafka, self.redis, *self.workers):
-            server.require_running()
+    def deaths(self) -> Iterator[str]:
+        """Waits, and says of each server that dies why it did. It ends when none is left."""
+        alive: list[Server] = [self.kafka, self.redis, *self.workers]
+        while alive:
+            time.sleep(0.5)
+            for server in [each for each in alive if not each.running]:
+                alive.remove(server)
+                server.kill()
+                yield server.why_stopped()
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
