@@ -35,7 +35,9 @@ def test_dev_keeps_its_data_and_leaves_no_process_however_it_ends(tmp_path):
         assert "kept" in AdminClient(kafka).list_topics(timeout=60).topics
         assert Redis(port=redis_port).get("kept") == b"yes"
         children = process.children(recursive=True)
-        assert len(children) >= 2
+        next(child for child in children if child.name().endswith("-server")).kill()
+        assert process.stdout.readline().startswith("Redis has stopped.")
+        assert "kept" in AdminClient(kafka).list_topics(timeout=60).topics
         process.kill()
         assert survivors(children) == []
 

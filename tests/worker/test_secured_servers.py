@@ -1,0 +1,147 @@
+"""The worker, the client and the commands against a Kafka and a Redis that admit only those they know."""
+
+import dataclasses
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from confluent_kafka.admin import NewTopic
+
+from hybridcf.client import AccessError, Client, KafkaUnavailableError
+from tests.commands import hybridcf, output_of
+from tests.secured import PASSWORD, Certificates, SecuredKafka, secured_redis
+from worker.cli.connection import connect
+from worker.local import LocalWorker, free_port
+from worker.settings import Settings
+
+WRONG = "wrong-sesame-0815"
+REPLIES = "hybridcf.recommendations.shop"
+
+
+@pytest.fixture(scope="module")
+def certificates(tmp_path_factory):
+    return Certificates(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory, certificates):
+    """Set up with the topics and the ACLs that `hybridcf topics` prints, and no others."""
+    printed = json.loads(output_of("topics", "--json"))
+    with SecuredKafka(tmp_path_factory.mktemp("kafka"), certificates) as server:
+        server.add_scram_logins()
+        administrator = server.administrator()
+        topics = [NewTopic(topic["name"], topic["partitions"], config=topic["config"]) for topic in printed["topics"]]
+        for created in administrator.create_topics([*topics, NewTopic(REPLIES, 1)]).values():
+            created.result(60)
+        for user, role in (("worker", "worker"), ("shop", "client")):
+            server.allow(user, [acl for acl in printed["acls"] if acl["role"] == role])
+        yield server
+        server.kill()
+
+
+@pytest.fixture(scope="module")
+def login(broker, certificates, tmp_path_factory):
+    with secured_redis(tmp_path_factory.mktemp("redis"), certificates) as store:
+
+        def settings(user, **changes):
+            usual = Settings(
+                kafka=broker.address_for("SASL_SSL"),
+                kafka_security_protocol="SASL_SSL",
+                kafka_sasl_mechanism="SCRAM-SHA-512",
+                kafka_username=user,
+                kafka_password=PASSWORD,
+                kafka_ca_file=certificates.ca_file,
+                redis=f"rediss://:{PASSWORD}@127.0.0.1:{store.port}/0?ssl_ca_certs={certificates.ca_file}",
+                http_port=free_port(),
+                tune_interval_s=0,
+                tune_budget_s=1,
+                log_level="debug",
+            )
+            return dataclasses.replace(usual, **changes)
+
+        yield settings
+
+
+@pytest.fixture(scope="module")
+def worker(login, tmp_path_factory):
+    with LocalWorker(tmp_path_factory.mktemp("worker"), login("worker")) as running:
+        yield running
+
+
+def test_the_printed_acls_suffice_for_the_whole_loop(worker, login, tmp_path):
+    shop = login("shop")
+    (tmp_path / "ratings.csv").write_text("user,item,rating\nu,a,5\nv,a,5\nv,b,4\n")
+    output_of("import", tmp_path / "ratings.csv", settings=shop)
+    assert [item["item_id"] for item in json.loads(output_of("recommend", "u", "--json", settings=shop))["items"]] == [
+        "b"
+    ]
+    with connect(shop, timeout_s=60) as client:
+        client.register_user("u", {"age": 30})
+        client.register_item("a", title="A")
+        client.publish_encoded("ratings", ["u"], [b"to be dead-lettered"])
+        client.rate("u", "b", 2)
+        assert [answer.profile.n_ratings for answer in client.ask_many([{"kind": "profile", "user_id": "u"}])] == [2]
+    with Client(shop.kafka_access, reply_to=REPLIES, timeout_s=60) as client:
+        assert client.status().n_ratings == 4
+    assert "adaptive" in output_of("tune", settings=shop)
+    assert "adaptive" in output_of("weights", settings=shop)
+    output_of("export", tmp_path / "export", settings=shop)
+    log = worker.log_path.read_text()
+    assert PASSWORD not in log
+    assert "authorization" not in log.lower()
+
+
+def test_every_way_to_log_in(worker, broker, login, certificates):
+    certificate, key, both = certificates.issue("shop")
+    mutual = {"kafka": broker.address_for("SSL"), "kafka_security_protocol": "SSL", "kafka_password": ""}
+    without_tls = {"kafka": broker.address_for("SASL_PLAINTEXT"), "kafka_security_protocol": "SASL_PLAINTEXT"}
+    for settings in (
+        login("shop", kafka_sasl_mechanism="PLAIN"),
+        login("shop", **without_tls, kafka_ca_file=""),
+        login("", **mutual, kafka_cert_file=certificate, kafka_key_file=key),
+        login("", **mutual, kafka_cert_file=both),
+    ):
+        with connect(settings, timeout_s=60) as client:
+            assert client.status().rating_range == (0, 5)
+    with pytest.raises((AccessError, KafkaUnavailableError)), connect(login("", **mutual)) as client:
+        client.status()
+
+
+def test_a_denied_event_is_an_error_and_not_a_loss_in_silence(login):
+    with connect(login("worker"), timeout_s=60) as client:  # It may read ratings, but not write them.
+        client.rate("u", "a", 3)
+        with pytest.raises(AccessError, match=r"1 of the events were not published.*hybridcf topics"):
+            client.flush()
+
+
+def refusals(command, all_settings):
+    """What the command prints with each of the settings. They run at once, because each mostly waits."""
+    with ThreadPoolExecutor(len(all_settings)) as pool:
+        results = list(pool.map(lambda settings: hybridcf(command, settings=settings), all_settings))
+    for result in results:
+        assert result.returncode == 1
+        assert not any(unwanted in result.stdout + result.stderr for unwanted in (PASSWORD, WRONG, "Traceback"))
+    return [result.stderr.splitlines()[-1] for result in results]
+
+
+@pytest.mark.parametrize("command", ["status", "worker"])
+def test_a_refusal_by_kafka_names_its_cause_and_no_secret(login, broker, command):
+    causes = [
+        ({"kafka_password": WRONG}, "refused the login|SASL authentication error"),
+        ({"kafka_ca_file": ""}, "TLS with Kafka|certificate verify failed"),
+        ({"kafka": broker.address_for("SASL_SSL").replace("127.0.0.1", "localhost")}, "host name|verify failed"),
+        ({"kafka_username": "stranger"}, "hybridcf topics"),
+    ]
+    lines = refusals(command, [login("worker", **mistake) for mistake, _ in causes])
+    for line, (_, cause) in zip(lines, causes, strict=True):
+        assert re.match(f"Error: .*({cause})", line), line
+
+
+@pytest.mark.parametrize("command", ["weights", "worker"])
+def test_a_refusal_by_redis_names_its_cause_and_no_secret(login, command):
+    url = login("worker").redis
+    urls = url.replace(PASSWORD, WRONG), url.partition("?")[0]
+    password, authority = refusals(command, [login("worker", redis=url, connect_timeout_s=1) for url in urls])
+    assert re.match("Error: .*Redis.*password", password), password
+    assert re.match("Error: .*Redis.*certificate", authority), authority
