@@ -1,6 +1,7 @@
 """A plain Kafka and HTTP client for the worker's tests. It shares no code with the product's own."""
 
 import json
+import os
 import time
 import urllib.error
 import urllib.request
@@ -10,7 +11,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
-PATIENCE_S = 120
+PATIENCE_S = float(os.environ.get("HYBRIDCF_TEST_PATIENCE_S", "120"))
 MSGPACK = {"content-type": "application/msgpack"}
 
 
@@ -26,6 +27,12 @@ def eventually(check, patience_s=PATIENCE_S):
             if time.monotonic() >= deadline:
                 raise
         time.sleep(0.05)
+
+
+def outcome(futures):
+    """The result of an admin call about one thing."""
+    (future,) = futures.values()
+    return future.result(PATIENCE_S)
 
 
 def fetch(worker, path, body=None, headers=None):

@@ -29,6 +29,8 @@ from worker.node import Node
 from worker.settings import Settings, variable
 
 log = logging.getLogger(__name__)
+# A service narrates each of its steps. That goes where the libraries' logs do.
+_FAUST_LOG = logging.getLogger("faust")
 
 STOP_WITHIN_S = 8.5
 # A consumer's thread needs the GIL for a moment to hand a request over. Python's default would make it wait 5 ms.
@@ -37,6 +39,8 @@ SWITCH_INTERVAL_S = 0.0005
 
 class Loop(Service):
     """Repeats one step for as long as the app runs."""
+
+    logger = _FAUST_LOG
 
     def __init__(self, name: str, step: Step, health: Health, *, may_take_long: bool = False) -> None:
         super().__init__()
@@ -55,6 +59,8 @@ class Loop(Service):
 
 
 class Web(Service):
+    logger = _FAUST_LOG
+
     def __init__(self, server: HttpServer) -> None:
         super().__init__()
         self._server = server
@@ -72,6 +78,7 @@ class WithoutFaustConsumer(BootStrategy):
 
 class App(faust.App):
     BootStrategy = WithoutFaustConsumer
+    logger = _FAUST_LOG
 
     def __init__(self, settings: Settings, health: Health) -> None:
         super().__init__(settings.namespace, loop=asyncio.get_running_loop())
