@@ -100,7 +100,12 @@ class Wire:
         self.producer = self.new_producer()
 
     def new_producer(self, **config):
-        own = {"linger.ms": 1, "message.max.bytes": 20_000_000, "max.in.flight": 1, "socket.nagle.disable": True}
+        own = {
+            "linger.ms": 1,
+            "message.max.bytes": 20_000_000,
+            "enable.idempotence": True,
+            "socket.nagle.disable": True,
+        }
         return Producer(self.config | own | {name.replace("_", "."): value for name, value in config.items()})
 
     def topic(self, name):
@@ -110,6 +115,10 @@ class Wire:
         if name not in self._tails:
             self._tails[name] = Tail(self.config, self.topic(name))
         return self._tails[name]
+
+    def forget_tail(self, name):
+        self.tail(name).close()
+        del self._tails[name]
 
     def publish(self, name, event, key=None, producer=None, **options):
         if isinstance(event, dict):

@@ -105,6 +105,7 @@ class App(faust.App):
             Loop("journal", node.replica.step, self._health),
             Loop("reload", node.replica.reload_if_needed, self._health, may_take_long=True),
             Loop("ingest", node.ingest.step, self._health),
+            Loop("lag", node.ingest.watch, self._health),
             Loop("rows", node.rows.step, self._health),
             Loop("folding", node.folder.step, self._health, may_take_long=True),
             Loop("requests", node.requests.step, self._health),

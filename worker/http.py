@@ -94,8 +94,11 @@ class HttpServer:
         return node
 
     async def _healthz(self, _: web.Request) -> web.Response:
-        if stalled := self._health.stalled():
-            return web.Response(status=503, text=f"Stalled: {', '.join(stalled)}\n")
+        stalled, node = set(self._health.stalled()), self._node()
+        if node is not None and node.ingest.is_stalled:
+            stalled.add("ingest")
+        if stalled:
+            return web.Response(status=503, text=f"Stalled: {', '.join(sorted(stalled))}\n")
         return web.Response(text="ok\n")
 
     async def _readyz(self, _: web.Request) -> web.Response:

@@ -13,8 +13,8 @@ from redis import RedisError
 from worker import metrics
 from worker.batch import Batch, Partition
 from worker.dead_letters import DeadLetters
-from worker.kafka.cluster import Cluster
-from worker.kafka.names import EVENT_TOPICS, qualified
+from worker.kafka.cluster import TIMEOUT_S, Cluster
+from worker.kafka.names import EVENT_TOPICS
 from worker.kafka.reader import Reader
 from worker.kafka.writer import Writer
 from worker.pacing import Pacer
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 STEP_RECORDS = 500
 CHECK_EVERY_S = 0.5
+LAG_EVERY_S = 1.0
 BACKLOG_EVENTS = 10_000
 # Under steady traffic a short wait makes batches larger, and each batch has a fixed cost.
 GATHER_S, GATHER_FROM_RECORDS = 0.005, 20
@@ -45,12 +46,10 @@ class Ingest:
         self._next_offsets: dict[Partition, int] = {}
         self._unstored: Batch | None = None
         self._last_position: str | None = None
-        self._checked_at = 0.0
+        self._checked_at, self._moving_at = 0.0, time.monotonic()
         self._writer = Writer(self._settings, linger_ms=2)
         config = {"auto.offset.reset": "error", "enable.partition.eof": True, "queued.min.messages": 30_000}
-        self._reader = Reader(self._settings, "ingest", config)
-        topics = [qualified(self._settings, topic) for topic in EVENT_TOPICS]
-        self._reader.consumer.subscribe(topics, on_assign=self._on_assign, on_revoke=self._on_revoke)
+        self._reader = Reader(cluster, "ingest", EVENT_TOPICS, config, self._on_assign, self._on_revoke)
 
     async def step(self) -> None:
         try:
@@ -63,9 +62,28 @@ class Ingest:
                 self._unstored = None
         except RedisError:
             metrics.INGEST_BLOCKED.set(1)
-            self._measure_lag()
+            self._moving_at = time.monotonic()
             raise
         metrics.INGEST_BLOCKED.set(0)
+
+    async def watch(self) -> None:
+        """Measures lag by asking Kafka, so that it is right even if the consumer has stopped fetching."""
+        await asyncio.sleep(LAG_EVERY_S)
+        reached = dict(self._next_offsets) if self._owned else {}
+        try:
+            ends = await self._cluster.ends(list(reached))
+        except KafkaException:
+            self._moving_at = time.monotonic()
+            raise
+        lag = sum(max(0, end - self._next_offsets.get(partition, end)) for partition, end in ends.items())
+        metrics.INGEST_LAG.set(lag)
+        if not lag:
+            self._moving_at = time.monotonic()
+
+    @property
+    def is_stalled(self) -> bool:
+        """Events wait, Kafka and Redis both work, and yet nothing is stored."""
+        return time.monotonic() - self._moving_at > self._settings.stall_timeout_s + LAG_EVERY_S + TIMEOUT_S
 
     async def close(self) -> None:
         await self._reader.close()
@@ -92,7 +110,7 @@ class Ingest:
         stored = {field: stored[field] for field in fields.values() if field in stored}
         if not self._in_step or (fields, stored) != (self._fields, self._stored):
             await self._seek(fields, stored)
-        self._measure_lag()
+        self._notice_backlog()
         with contextlib.suppress(KafkaException):
             if self._next_offsets:
                 self._reader.consumer.store_offsets(offsets=_as_kafka(self._next_offsets))
@@ -151,25 +169,25 @@ class Ingest:
             await self._replica.reach(self._last_position)
         self._last_position = await self._store.append_events(Entry(batch.changes, offsets), read_from=self._stored)
         if self._last_position is None:
-            log.info("A batch was refused, because Redis holds other offsets. Reading from those.")
+            log.warning("A batch was refused, because Redis holds other offsets. Reading from those.")
             self._in_step = False
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.1)
             return
+        self._moving_at = time.monotonic()
         self._stored |= offsets
         self._next_offsets |= batch.next_offsets
         for topic, n_events in batch.n_accepted.items():
             metrics.EVENTS.labels(topic).inc(n_events)
         if batch.is_full or self._replica.has_backlog:
-            self._measure_lag()
+            self._notice_backlog()
         elif batch.n_records >= GATHER_FROM_RECORDS:
             await asyncio.sleep(GATHER_S)
 
-    def _measure_lag(self) -> None:
+    def _notice_backlog(self) -> None:
         lag = 0
         for partition in _as_kafka(self._next_offsets):
-            end = self._reader.consumer.get_watermark_offsets(partition, cached=True)[1]
-            lag += max(0, end - partition.offset)
-        metrics.INGEST_LAG.set(lag)
+            with contextlib.suppress(KafkaException):  # The partition is gone.
+                lag += max(0, self._reader.consumer.get_watermark_offsets(partition, cached=True)[1] - partition.offset)
         self._replica.has_backlog = lag > BACKLOG_EVENTS
 
 

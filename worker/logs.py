@@ -51,5 +51,7 @@ def configure(settings: Settings) -> None:
     # Libraries stay at warnings whatever the level: below that they log payloads.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("worker").setLevel(settings.log_level.upper())
+    # Timers complain whenever one of their runs waits out an outage.
+    logging.getLogger("mode.timers").setLevel(logging.ERROR)
     # Its errors quote the request's lines, which can hold the token.
     logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)

@@ -40,7 +40,7 @@ class Node:
         self.store, self.cluster = store, cluster
         self.letters = DeadLetters(store.settings)
         self.quality = LiveQuality(store.settings.rating_range)
-        self.replica = Replica(store, pacer, copy, self.quality.observe)
+        self.replica = Replica(store, topic, pacer, copy, self.quality.observe)
         self.membership = Membership(store, self.replica)
         self.ingest = Ingest(store, cluster, self.replica, self.letters, pacer)
         self.rows = RowRefresher(store, self.replica, self.membership, pacer)
@@ -59,10 +59,8 @@ class Node:
             warming = asyncio.create_task(asyncio.to_thread(warm_up))
             await cluster.open(settings.connect_timeout_s)
             topic = WeightsTopic(store)
-            with cluster.explained():
-                await topic.reconcile()
             await warming
-            copy = await open_copy(store, pacer)
+            copy = await open_copy(store, topic, pacer)
         node = cls(store, cluster, topic, pacer, copy)
         # A full collection would walk numba's objects, and hold requests up for as long as that takes.
         gc.freeze()

@@ -6,32 +6,38 @@ import logging
 import time
 from collections import defaultdict
 
+from confluent_kafka import KafkaException
+
 from worker import metrics, snapshot
 from worker.pacing import Pacer
 from worker.snapshot import Copy, DivergedError, Observer
 from worker.store import Store, number
+from worker.weights_topic import WeightsTopic
 
 log = logging.getLogger(__name__)
 
 _WAIT_MS = 500
 
 
-async def open_copy(store: Store, pacer: Pacer) -> Copy:
+async def open_copy(store: Store, topic: WeightsTopic, pacer: Pacer) -> Copy:
     while True:
         await store.open()
+        # First, so that no answer shows an older version. If Kafka is away, the leader does it later.
+        with contextlib.suppress(KafkaException):
+            await topic.reconcile()
         if (copy := await snapshot.load(store, pacer)) is not None:
             return copy
 
 
 class Replica:
-    def __init__(self, store: Store, pacer: Pacer, copy: Copy, observe: Observer) -> None:
+    def __init__(self, store: Store, topic: WeightsTopic, pacer: Pacer, copy: Copy, observe: Observer) -> None:
         # Replaced whole by a reload. Until then the old one keeps answering.
         self.copy = copy
         self.must_reload = False
         # Set by ingest, so that work which can wait does.
         self.has_backlog = False
         self.changed_at = time.monotonic()
-        self._store, self._pacer, self._observe = store, pacer, observe
+        self._store, self._topic, self._pacer, self._observe = store, topic, pacer, observe
         self._changed = asyncio.Event()
         self._waiting: defaultdict[str, dict[asyncio.Future[None], int]] = defaultdict(dict)
 
@@ -99,7 +105,7 @@ class Replica:
     async def reload_if_needed(self) -> None:
         if not self.must_reload:
             return await asyncio.sleep(0.1)
-        self.copy = await open_copy(self._store, self._pacer)
+        self.copy = await open_copy(self._store, self._topic, self._pacer)
         self.must_reload = False
         metrics.RELOADS.inc()
         self._announce(self.copy.offsets)

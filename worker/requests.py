@@ -86,8 +86,8 @@ class RequestServer:
         self._is_closing = False
         self._serving = asyncio.Lock()
         self._writer = Writer(settings, self.linger_ms)
-        self._reader = Reader(settings, self.name, {"auto.offset.reset": "earliest", "queued.min.messages": 2000})
-        self._reader.consumer.subscribe([self._topic], on_assign=self._on_assign, on_revoke=self._on_revoke)
+        config = {"auto.offset.reset": "earliest", "queued.min.messages": 2000}
+        self._reader = Reader(cluster, self.name, [self.name], config, self._on_assign, self._on_revoke)
 
     async def step(self) -> None:
         if self._is_closing or len(self._waiting) + len(self._writer) >= self.max_in_hand:

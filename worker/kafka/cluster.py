@@ -4,12 +4,12 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
@@ -25,6 +25,7 @@ WATCH_EVERY_S = 1.0
 # Long enough for an operator to delete a topic and create it again with settings of their own.
 CREATE_AGAIN_AFTER_S = 30.0
 TRUST_REPLY_TOPIC_S = 10.0
+_SPECS: Any = OffsetSpec
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
@@ -43,16 +44,18 @@ class Cluster:
         self._lookups: dict[str, asyncio.Task[bool]] = {}
         self._refusal = ""
         config: dict[str, Any] = {"log_level": 0, "error_cb": self._note_failure, "reconnect.backoff.max.ms": 1000}
-        self._admin = AdminClient(settings.kafka_access.confluent_config() | config)
+        self._admin: Any = AdminClient(settings.kafka_access.confluent_config() | config)
 
     async def open(self, patience_s: float) -> None:
         """Waits for a broker that is still starting, creates what is missing and checks the ratings topic."""
         deadline = time.monotonic() + patience_s
-        with self.explained():
+        with self._explained():
             while True:
                 try:
-                    if not (missing := await self._describe()):
-                        return await self._require_uncompacted()
+                    missing = await self._describe()
+                    await self._require_uncompacted()
+                    if not missing:
+                        return
                     await self._create(missing)
                 except KafkaException:
                     if self._refusal or time.monotonic() > deadline:
@@ -60,7 +63,7 @@ class Cluster:
                 await asyncio.sleep(0.05)
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def _explained(self) -> Iterator[None]:
         """Turns a Kafka error into one line that says what to do."""
         try:
             yield
@@ -88,17 +91,23 @@ class Cluster:
         else:
             log.warning("These topics are gone: %s.", ", ".join(topic.name for topic in missing))
 
-    async def offsets(self, partitions: Iterable[tuple[str, int]], spec: Any) -> dict[tuple[str, int], int]:
+    async def bounds(self, partitions: list[tuple[str, int]]) -> dict[tuple[str, int], tuple[int, int]]:
+        """The first offset that each partition still holds, and its end."""
+        first, end = await self._offsets(partitions, _SPECS.earliest()), await self.ends(partitions)
+        return {partition: (first[partition], end[partition]) for partition in partitions}
+
+    async def ends(self, partitions: list[tuple[str, int]]) -> dict[tuple[str, int], int]:
+        """The offset after each partition's last committed record."""
+        return await self._offsets(partitions, _SPECS.latest())
+
+    async def _offsets(self, partitions: list[tuple[str, int]], spec: object) -> dict[tuple[str, int], int]:
         if not (wanted := {TopicPartition(*partition): spec for partition in partitions}):
             return {}
-        found = await _settled(self._admin.list_offsets(wanted, request_timeout=TIMEOUT_S))
+        asked = self._admin.list_offsets(
+            wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=TIMEOUT_S
+        )
+        found = await _settled(asked)
         return {(where.topic, where.partition): future.result().offset for where, future in found.items()}
-
-    async def bounds(self, partitions: list[tuple[str, int]]) -> dict[tuple[str, int], tuple[int, int]]:
-        """The first offset that each partition still holds, and its next."""
-        first = await self.offsets(partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
-        end = await self.offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
-        return {partition: (first[partition], end[partition]) for partition in partitions}
 
     def is_known_reply_topic(self, name: object) -> bool:
         return isinstance(name, str) and time.monotonic() < self._reply_topics.get(name, 0)
@@ -150,6 +159,8 @@ class Cluster:
 
     async def _require_uncompacted(self) -> None:
         name = names.qualified(self.settings, "ratings")
+        if name not in self.ids:
+            return
         asked = self._admin.describe_configs([ConfigResource("topic", name)], request_timeout=TIMEOUT_S)
         (future,) = (await _settled(asked)).values()
         if "compact" in self._result(future, "DescribeConfigs", name)["cleanup.policy"].value:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,8 +11,11 @@ from confluent_kafka import Consumer
 
 from hybridcf.errors import InvalidEventError
 from hybridcf.messages.encoding import MSGPACK
+from worker.kafka.cluster import Cluster
 from worker.kafka.names import qualified
 from worker.settings import Settings
+
+log = logging.getLogger(__name__)
 
 # A confluent-kafka message. Its accessors are all typed as optional, which would put a check on every call.
 Record = Any
@@ -53,7 +56,16 @@ def is_packed(record: Record) -> bool:
 class Reader:
     """librdkafka fetches in threads of its own. The rebalance callbacks run inside `read`, on either thread."""
 
-    def __init__(self, settings: Settings, group: str, config: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        group: str,
+        topics: Iterable[str],
+        config: dict[str, Any],
+        on_assign: Rebalance,
+        on_revoke: Rebalance,
+    ) -> None:
+        settings = cluster.settings
         session_ms = int(settings.session_timeout_s * 1000)
         shared = {
             "group.id": qualified(settings, group),
@@ -67,11 +79,24 @@ class Reader:
             "fetch.error.backoff.ms": 100,
             "fetch.queue.backoff.ms": 10,
         }
-        self.consumer: Any = Consumer(client_config(settings) | shared | config)
+        self._cluster, self._config = cluster, client_config(settings) | shared | config
+        self._topics = [qualified(settings, topic) for topic in topics]
+        self._callbacks = {"on_assign": on_assign, "on_revoke": on_revoke}
         self._thread = ThreadPoolExecutor(1, thread_name_prefix=group)
+        self._join()
+
+    def _join(self) -> None:
+        self._topic_ids = [self._cluster.ids[topic] for topic in self._topics]
+        self.consumer: Any = Consumer(self._config)
+        self.consumer.subscribe(self._topics, **self._callbacks)
 
     async def read(self, limit: int, wait: bool = True) -> list[Record]:
         """Up to `limit` records and error events. It returns as soon as there is one, or after a short wait."""
+        if self._topic_ids != [self._cluster.ids[topic] for topic in self._topics]:
+            # A consumer that has known a topic's earlier life can wait for its old leader for good.
+            log.warning("A topic of %s was created again. Reading it from its start.", self._config["group.id"])
+            await self.close()
+            self._join()
         records: list[Record] = self.consumer.consume(limit, 0)
         if records or not wait:
             return records

@@ -1,0 +1,80 @@
+"""Runs a real worker that misbehaves at an exact step, once a file named after the fault appears in its folder."""
+
+import asyncio
+import os
+import signal
+import sys
+from pathlib import Path
+
+from hybridcf.engine import Engine
+from worker import folding
+from worker.cli import main
+from worker.ingest import Ingest
+from worker.kafka.writer import Writer
+from worker.membership import Membership
+from worker.replica import Replica
+from worker.store import Store
+
+WORKER_PID = os.getpid()
+
+
+def strike(step):
+    for action, number in (("kill", signal.SIGKILL), ("freeze", signal.SIGSTOP)):
+        if (order := Path(f"{action}-{step}")).exists():
+            order.unlink()
+            os.kill(WORKER_PID, number)
+
+
+def around(owner, method, step):
+    original = getattr(owner, method)
+
+    async def wrapped(*arguments, **options):
+        strike(f"before-{step}")
+        result = await original(*arguments, **options)
+        strike(f"after-{step}")
+        return result
+
+    setattr(owner, method, wrapped)
+
+
+def hanging(owner, method, fault):
+    original = getattr(owner, method)
+
+    async def wrapped(self):
+        while Path(fault).exists():
+            await asyncio.sleep(0.05)
+        await original(self)
+
+    setattr(owner, method, wrapped)
+
+
+def sabotage():
+    around(Writer, "deliver", "dead-letters")
+    around(Store, "append_events", "write")
+    around(Store, "trim", "trim")
+    hanging(Ingest, "step", "hang-ingest")
+    hanging(Replica, "step", "hang-journal")
+
+    stage, run_round, is_leader = folding._stage, Engine.run_round, Membership.is_leader.fget
+
+    def staging(*arguments):
+        length = stage(*arguments)
+        if Path("kill-after-staging").exists():
+            strike("after-staging")
+            os._exit(1)
+        return length
+
+    def tuning(*arguments, **options):
+        strike("in-tuning")
+        if Path("fail-tuning").exists():
+            raise RuntimeError("sabotaged")
+        return run_round(*arguments, **options)
+
+    folding._stage, Engine.run_round = staging, tuning
+    Membership.is_leader = property(lambda self: Path("claim-lease").exists() or is_leader(self))
+
+
+if __name__ == "__main__":
+    sabotage()
+    sys.argv[1:] = ["worker"]
+    main()

@@ -1,0 +1,297 @@
+"""Each test injects one fault into running traffic, and then compares everything with the reference.
+
+They share one system and run in order. `make chaos` adds a worker, more steps to die at and longer outages.
+"""
+
+import json
+import random
+import shutil
+import signal
+import threading
+import time
+from contextlib import contextmanager
+
+import psutil
+import pytest
+from confluent_kafka.admin import NewPartitions, NewTopic
+from confluent_kafka.cimpl import TopicPartition
+
+from hybridcf.models import MODELS
+from tests.commands import error_of, output_of
+from tests.faults.conftest import CHAOS, SEED
+from tests.wire import eventually, fetch, metric, outcome, post
+
+chaos_only = pytest.mark.skipif(not CHAOS, reason="runs in `make chaos`")
+
+
+@contextmanager
+def asking(system):
+    """Requests flow over Kafka during the block, and each must get a list."""
+    sent, stop = [], threading.Event()
+
+    def ask():
+        while not stop.wait(0.02):
+            sent.append(system.wire.send({"user_id": "u1"}))
+
+    thread = threading.Thread(target=ask)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+    assert sent
+    assert [answer for answer in map(system.wire.answer_to, sent) if not answer.get("items")] == []
+
+
+def kill_one(system, fault):
+    """Whichever worker comes to that step first dies there."""
+    orders = [worker.order(fault) for worker in system.workers]
+    eventually(lambda: not all(worker.running for worker in system.workers))
+    for order in orders:
+        order.unlink(missing_ok=True)
+
+
+def versions(worker):
+    return [post(worker, user_id="u1", model=model)["weights_version"] for model in MODELS]
+
+
+def test_no_fault(system):
+    system.traffic.send(5000)
+    system.verify()
+    assert all(metric(worker, "hybridcf_events_total") for worker in system.workers), "ingest is shared out"
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "before-dead-letters",
+        pytest.param("after-dead-letters", marks=chaos_only),
+        pytest.param("before-write", marks=chaos_only),
+        "after-write",
+    ],
+)
+def test_a_worker_is_killed_at_a_step_of_a_batch(system, step):
+    with system.traffic.flowing(), asking(system):
+        kill_one(system, f"kill-{step}")
+        system.start_workers()
+    system.verify()
+
+
+@chaos_only
+@pytest.mark.parametrize("step", ["after-staging", "before-trim", "after-trim"])
+def test_the_leader_is_killed_at_a_step_of_a_fold(system, step):
+    with system.traffic.flowing():
+        kill_one(system, f"kill-{step}")
+        system.start_workers()
+    system.verify_folded()
+
+
+@chaos_only
+@pytest.mark.parametrize("turn", range(5))
+def test_workers_are_killed_at_random_during_a_backlog(system, turn):
+    dice = random.Random(f"{SEED} {turn}")
+    system.traffic.send(50_000)
+    for worker in dice.sample(system.workers, dice.randint(1, 3)):
+        time.sleep(dice.random() / 5)
+        worker.kill()
+    system.start_workers()
+    system.verify()
+
+
+def test_a_worker_frozen_past_its_session_is_fenced_and_reloads(system):
+    frozen, other = system.workers[:2]
+    with system.traffic.flowing():
+        frozen.order("freeze-before-write")
+        eventually(lambda: psutil.Process(frozen.pid).status() == psutil.STATUS_STOPPED)
+    after = system.wire.flush()
+    eventually(lambda: "status" in post(other, kind="status", after=after))
+    eventually(lambda: not system.stored.exists("hybridcf:journal"))
+    frozen.signal(signal.SIGCONT)
+    eventually(lambda: "A batch was refused" in frozen.log_since_start())
+    system.verify()
+    assert metric(frozen, "hybridcf_reloads_total") == 1
+
+
+def test_a_rolling_restart_answers_every_request(system):
+    with system.traffic.flowing(), asking(system):
+        for worker in system.workers:
+            started = time.monotonic()
+            worker.stop()
+            assert time.monotonic() - started < 10
+            worker.start()
+    system.verify()
+
+
+def test_a_stalled_worker_fails_its_health_check(system):
+    stalled = system.workers[0]
+    order = stalled.order("hang-ingest")
+    eventually(lambda: fetch(stalled, "/healthz") == (503, b"Stalled: ingest\n"))
+    order.unlink()
+    eventually(lambda: fetch(stalled, "/healthz")[0] == 200)
+
+
+@chaos_only
+def test_a_worker_that_falls_behind_the_trimmed_journal_reloads(system):
+    slow = system.workers[0]
+    n_reloads, order = metric(slow, "hybridcf_reloads_total"), slow.order("hang-journal")
+    with system.traffic.flowing():
+        time.sleep(45)
+        order.unlink()
+    system.verify()
+    assert metric(slow, "hybridcf_reloads_total") > n_reloads
+
+
+def test_a_failing_tuner_changes_nothing(system):
+    orders = [worker.order("fail-tuning") for worker in system.workers]
+    with asking(system):
+        assert "Tuning failed" in error_of("tune", settings=system.settings)
+    for order in orders:
+        order.unlink()
+    assert system.total("hybridcf_tuning_rounds_total", outcome="failed") == len(MODELS)
+    assert versions(system.workers[0]) == [0] * len(MODELS)
+
+
+@chaos_only
+def test_the_order_of_a_killed_tuner_is_served_by_another(system):
+    ordering = threading.Timer(1, output_of, ["tune"], {"settings": system.settings})
+    ordering.start()
+    kill_one(system, "kill-in-tuning")
+    system.start_workers()
+    ordering.join()
+    assert system.stored.hget("hybridcf:tuning", "finished") == system.stored.hget("hybridcf:tuning", "ordered")
+    system.verify()
+
+
+def test_two_workers_that_both_lead_tune_and_fold_safely(system):
+    n_rounds = system.total("hybridcf_tuning_rounds_total") + len(MODELS) * len(system.workers)
+    orders = [worker.order("claim-lease") for worker in system.workers]
+    with system.traffic.flowing(), asking(system):
+        output_of("tune", settings=system.settings)
+        eventually(lambda: system.total("hybridcf_tuning_rounds_total") >= n_rounds)
+    system.verify_folded()
+    for order in orders:
+        order.unlink()
+    live = versions(system.workers[0])
+    assert any(live)
+    published = [json.loads(record.value()) for record in system.wire.tail("weights").poll(2)]
+    for model, version in zip(MODELS, live, strict=True):
+        messages = [message for message in published if message["model"] == model]
+        numbers = [message["version"] for message in messages]
+        assert (numbers == sorted(numbers), max(numbers, default=0)) == (True, version)
+        assert len({json.dumps(message) for message in messages}) == len(set(numbers)), "one set of weights a version"
+
+
+def test_while_redis_is_away_answers_go_on_and_ingest_waits(system):
+    with system.traffic.flowing():
+        system.redis.kill()
+        with asking(system):
+            eventually(lambda: system.total("hybridcf_redis_up") == 0)
+            eventually(lambda: system.total("hybridcf_ingest_blocked") and system.total("hybridcf_ingest_lag"))
+        system.redis.start()
+    system.verify()
+    eventually(lambda: system.total("hybridcf_ingest_blocked") == 0)
+
+
+@chaos_only
+def test_redis_does_not_answer_for_a_minute(system):
+    with system.traffic.flowing():
+        system.redis.signal(signal.SIGSTOP)
+        with asking(system):
+            time.sleep(60)
+        assert system.total("hybridcf_redis_up") == 0
+        system.redis.signal(signal.SIGCONT)
+    system.verify()
+
+
+def test_redis_runs_out_of_memory(system):
+    with system.traffic.flowing():
+        system.stored.config_set("maxmemory", 1)
+        with asking(system):
+            eventually(lambda: system.total("hybridcf_ingest_blocked") == len(system.workers))
+        system.stored.config_set("maxmemory", 0)
+    system.verify()
+
+
+def test_redis_is_restored_from_an_older_copy(system, tmp_path):
+    live, files = versions(system.workers[0]), system.redis.folder / "appendonlydir"
+    system.redis.signal(signal.SIGSTOP)
+    shutil.copytree(files, tmp_path / "backup")
+    system.redis.signal(signal.SIGCONT)
+    system.traffic.send(1000)
+    output_of("weights", "rollback", list(MODELS)[live.index(max(live))], "--no-pin", settings=system.settings)
+    live[live.index(max(live))] += 1
+    eventually(
+        lambda: max(live) in [json.loads(each.value())["version"] for each in system.wire.tail("weights").poll()]
+    )
+    system.verify()
+
+    n_reloads = system.total("hybridcf_reloads_total")
+    system.redis.kill()
+    shutil.rmtree(files)
+    shutil.move(tmp_path / "backup", files)
+    with asking(system):
+        system.redis.start()
+        eventually(lambda: system.total("hybridcf_reloads_total") >= n_reloads + len(system.workers))
+    system.verify()
+    assert [versions(worker) for worker in system.workers] == [live] * len(system.workers)
+
+
+def test_redis_is_emptied(system):
+    live, n_reloads = versions(system.workers[0]), system.total("hybridcf_reloads_total")
+    with system.traffic.flowing():
+        system.stored.flushall()
+        eventually(lambda: system.total("hybridcf_reloads_total") >= n_reloads + len(system.workers))
+    system.verify()
+    assert [versions(worker) for worker in system.workers] == [live] * len(system.workers)
+    assert system.total("hybridcf_kafka_gaps_total") == 0
+
+
+def test_kafka_is_killed_and_restarted(system):
+    with system.traffic.flowing():
+        system.kafka.kill()
+        assert post(system.workers[0], user_id="u1")["items"]
+        if CHAOS:
+            eventually(lambda: system.total("hybridcf_kafka_up") == 0)
+            time.sleep(30)
+        system.kafka.start()
+    system.verify()
+    assert system.wire.ids(user_id="u1")
+    assert all(fetch(worker, "/healthz")[0] == 200 for worker in system.workers)
+
+
+def test_the_ratings_topic_gets_more_partitions(system):
+    topic = system.wire.topic("ratings")
+    system.wire.admin.create_partitions([NewPartitions(topic, 6)])[topic].result()
+    eventually(lambda: len(system.wire.producer.list_topics(topic).topics[topic].partitions) == 6)
+    system.traffic.n_partitions = 6
+    system.traffic.send(1000)
+    system.verify()
+
+
+def test_topics_are_deleted_and_created_again(system):
+    wire = system.wire
+    for name, n_partitions in (("ratings", 3), ("requests", 3), ("recommendations", 1)):
+        outcome(wire.admin.delete_topics([topic := wire.topic(name)]))
+        outcome(wire.admin.create_topics([NewTopic(topic, n_partitions)]))
+        eventually(lambda topic=topic: topic in wire.admin.list_topics().topics)
+    wire.forget_tail("recommendations")
+    wire.written.clear()
+    wire.producer, system.traffic.n_partitions = wire.new_producer(), 3
+    system.traffic.send(1000)
+    wire.flush()
+    # Until the workers have seen the new topic's id, `after` is measured against the old one's offsets.
+    eventually(lambda: system.verify() is None)
+    system.verify_folded()
+    assert wire.ids(user_id="u1")
+
+
+def test_events_that_neither_redis_nor_kafka_has_are_reported_loudly(system):
+    ends = [TopicPartition(each["topic"], each["partition"], each["offset"] + 1) for each in system.wire.flush()]
+    for future in system.wire.admin.delete_records(ends).values():
+        future.result()
+    system.stored.flushall()
+    eventually(lambda: any("EVENTS ARE LOST" in worker.log_since_start() for worker in system.workers))
+    assert system.total("hybridcf_kafka_gaps_total") > 0
+    system.wire.rate("survivor", "i1", 3)
+    assert system.wire.profile("survivor")["n_ratings"] == 1
