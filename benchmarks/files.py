@@ -115,7 +115,7 @@ def main() -> None:
         for n_ratings in sizes:
             (folder := Path(name, str(n_ratings))).mkdir()
             lines = [
-                [work, f"{own:.2f} s", f"{own / other:.2f}", f"{baseline} ({other:.2f} s)"]
+                [work, f"{own:.3g} s", f"{own / other:.2f}", f"{baseline} ({other:.3g} s)"]
                 for work, own, baseline, other in measure(n_ratings, folder, kafka, redis)
             ]
             print(table([[f"{n_ratings:,} generated ratings", "Time", "Ratio", "To"], *lines]), end="\n\n", flush=True)

@@ -95,7 +95,7 @@ def import_files(
 
 
 def _restore(settings: Settings, weights: dict[str, dict[str, float]]) -> str:
-    from worker.cli.restoring import restore_weights
+    from worker.restoring import restore_weights
 
     try:
         restored = restore_weights(settings, weights)
