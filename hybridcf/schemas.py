@@ -18,7 +18,7 @@ from hybridcf.messages.rounds import WeightsMessage
 
 Schema = dict[str, Any]
 
-CONTRACT_VERSION = "1"
+API_VERSION = "1"
 MESSAGES: dict[str, type] = {
     "rating": RatingEvent,
     "user": UserEvent,
@@ -85,7 +85,7 @@ def asyncapi() -> Schema:
     }
     return {
         "asyncapi": "3.0.0",
-        "info": {"title": "hybridcf", "version": CONTRACT_VERSION},
+        "info": {"title": "hybridcf", "version": API_VERSION},
         "defaultContentType": "application/json",
         "servers": {"local": {"host": "127.0.0.1:9092", "protocol": "kafka"}},
         "channels": {name: _channel(name, channel) for name, channel in CHANNELS.items()},

@@ -89,8 +89,9 @@ class Tour:
             rounds = run_rounds(self._settings)
         print(*map(describe, rounds), sep="\n")
         answer = self._ask()
-        print(f"\nWith no restart, the list now comes from weights version {answer.weights_version}:")
-        _show(answer, before)
+        if answer.weights_version:
+            print(f"\nWith no restart, the list now comes from weights version {answer.weights_version}:")
+            _show(answer, before)
 
     def _unexpected_item(self) -> str:
         """A well-known item that the user has not rated and that is low on their list."""

@@ -51,9 +51,7 @@ class Asker:
             }
         )
         try:
-            # The end is looked up now: left to the first fetch, it could already lie past the first answer.
-            ends = [TopicPartition(answers_topic, partition, OFFSET_END) for partition in self._partitions]
-            self._consumer.assign(self._consumer.offsets_for_times(ends, timeout=timeout_s))
+            self._consumer.assign(self._ends(timeout_s))
         except KafkaException as error:
             self._consumer.close()
             raise self._sender.explain(error.args[0], answers_topic) from None
@@ -91,6 +89,22 @@ class Asker:
         self._thread.join()
         self._sender.producer.purge()
         self._fail_all(ClientError("The client was closed before the answer came."))
+
+    def _ends(self, timeout_s: float) -> list[TopicPartition]:
+        """Looked up now: left to the first fetch, an end could already lie past the first answer."""
+        deadline = time.monotonic() + timeout_s
+        wanted = [TopicPartition(self._topic, partition, OFFSET_END) for partition in self._partitions]
+        while True:
+            try:
+                ends = self._consumer.offsets_for_times(wanted, timeout=max(POLL_S, deadline - time.monotonic()))
+                if failed := [end.error for end in ends if end.error is not None]:
+                    raise KafkaException(failed[0])
+                return ends
+            except KafkaException as error:
+                # A partition that is new, or is changing brokers, has no leader for a moment.
+                if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED or time.monotonic() > deadline:
+                    raise
+            time.sleep(POLL_S)
 
     def _read(self) -> None:
         next_check = time.monotonic() + NEW_PARTITIONS_EVERY_S

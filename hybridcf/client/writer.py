@@ -18,24 +18,23 @@ POLL_S = 0.05
 FORGET_APPLIED_AFTER_S = 60.0
 
 Offsets = dict[tuple[str, int], int]
+Failures = list[tuple[KafkaError, str]]  # With the topic of each.
 
 
 class _Batch:
     """The events published between two calls of `flush`, which waits for these and not for later ones."""
 
-    def __init__(self, offsets: Offsets) -> None:
+    def __init__(self, offsets: Offsets, failures: Failures) -> None:
         self.n_sent = 0
         self.n_reported = 0
-        self.n_failed = 0
-        self.failure: tuple[KafkaError, str] | None = None
         self._offsets = offsets
+        self._failures = failures
 
     def report(self, error: KafkaError | None, message: Message) -> None:
         if error is None:
             self._offsets[message.topic(), message.partition()] = message.offset()  # type: ignore[index, assignment]
         else:
-            self.n_failed += 1
-            self.failure = error, message.topic() or ""
+            self._failures.append((error, message.topic() or ""))
         self.n_reported += 1
 
 
@@ -57,22 +56,25 @@ class Writer:
         self._timeout_s = timeout_s
         self._known_topics: set[str] = set()
         self._offsets: Offsets = {}
+        self._failures: Failures = []
         self._applied: dict[Position, float] = {}
-        self._batches = deque([_Batch(self._offsets)])
+        self._batches = deque([_Batch(self._offsets, self._failures)])
         self._erased_at = 0.0
+        self._polled_at = 0.0
         self._sending = threading.Lock()
         self._polling = threading.Lock()
 
     @property
     def idle(self) -> bool:
         """True if `flush` has nothing to wait for and nothing to raise."""
-        return len(self._batches) == 1 and self._batches[-1].n_sent == 0
+        return len(self._batches) == 1 and self._batches[-1].n_sent == 0 and not self._failures
 
     def has_room(self, topic: str) -> bool:
         """True if one more event would not have to wait."""
         return topic in self._known_topics and len(self._sender.producer) < MAX_UNDELIVERED
 
     def publish(self, topic: str, keys: Sequence[str | bytes], values: Sequence[bytes], *, erases: bool) -> None:
+        """Queue the events. Then it raises for earlier ones that failed, in case the caller never flushes."""
         if topic not in self._known_topics:
             with self._polling:
                 self._sender.partitions(topic, self._timeout_s)
@@ -84,12 +86,13 @@ class Writer:
             self._produce(topic, keys[start : start + CHUNK], values[start : start + CHUNK])
         if erases:
             self._erased_at = time.monotonic()
+        self._raise_failures()
 
     def flush(self) -> None:
         """Wait until Kafka has every event published so far. Raises, once, for those that it did not take."""
         with self._sending:
             last = self._batches[-1]
-            self._batches.append(_Batch(self._offsets))
+            self._batches.append(_Batch(self._offsets, self._failures))
             waiting = list(self._batches)[:-1]
         n_left, deadline = -1, 0.0
         while (n_now := sum(batch.n_sent - batch.n_reported for batch in waiting)) > 0:
@@ -100,7 +103,10 @@ class Writer:
                 if any(batch.n_reported < batch.n_sent for batch in waiting):
                     # Unlike poll, flush sends without lingering. Briefly, because it waits for later events too.
                     self._sender.producer.flush(0.002)
-        self._retire_through(last)
+        with self._sending:
+            while last in self._batches:
+                self._batches.popleft()
+        self._raise_failures()
 
     def positions(self) -> list[Position]:
         """The last delivered record of each partition, unless every worker has long since applied it."""
@@ -140,9 +146,10 @@ class Writer:
                 raise ClientError("Too many events are waiting for Kafka. Call flush() more often.") from None
 
     def _make_room(self) -> None:
-        if len(self._sender.producer) < CHUNK:
+        now = time.monotonic()
+        if len(self._sender.producer) < CHUNK and (now - self._polled_at < POLL_S or self._polling.locked()):
             return
-        deadline = time.monotonic() + self._timeout_s
+        self._polled_at, deadline = now, now + self._timeout_s
         with self._polling:
             self._sender.producer.poll(0)
             while len(self._sender.producer) >= MAX_UNDELIVERED:
@@ -156,12 +163,10 @@ class Writer:
                 "Check that it is running."
             )
 
-    def _retire_through(self, last: _Batch) -> None:
-        n_failed, failure = 0, None
-        with self._sending:
-            while last in self._batches:
-                batch = self._batches.popleft()
-                n_failed, failure = n_failed + batch.n_failed, batch.failure or failure
-        if failure is not None:
-            cause = self._sender.explain(*failure)
-            raise type(cause)(f"{n_failed:,} of the events were not published. {cause}")
+    def _raise_failures(self) -> None:
+        if self._failures:
+            with self._polling:
+                failures, self._failures[:] = self._failures[:], []
+            if failures:
+                cause = self._sender.explain(*failures[-1])
+                raise type(cause)(f"{len(failures):,} of the events were not published. {cause}")

@@ -1,8 +1,10 @@
 """The worker, the client and the commands against a Kafka and a Redis that admit only those they know."""
 
+import contextlib
 import dataclasses
 import json
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -113,6 +115,20 @@ def test_a_denied_event_is_an_error_and_not_a_loss_in_silence(login):
         client.rate("u", "a", 3)
         with pytest.raises(AccessError, match=r"1 of the events were not published.*hybridcf topics"):
             client.flush()
+
+
+def test_a_denied_event_is_an_error_for_those_who_never_flush(login):
+    client = connect(login("worker"), timeout_s=60)
+
+    def keep_writing():
+        for _ in range(600):
+            client.rate("u", "a", 3)
+            time.sleep(0.1)
+
+    with pytest.raises(AccessError, match="hybridcf topics"):
+        keep_writing()
+    with contextlib.suppress(AccessError):
+        client.close()
 
 
 def refusals(command, all_settings):

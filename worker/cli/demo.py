@@ -47,19 +47,19 @@ def demo(
     from worker.tour import Tour, stage
 
     stop_on_signals()
-    with contextlib.suppress(KeyboardInterrupt):
-        data, settings = _load(paths, options, settings)
-        if settings.http_port == Settings.http_port:
-            settings = dataclasses.replace(settings, http_port=free_port(settings.http_port))
-        with _scratch_folder() as folder, contextlib.ExitStack() as cleanup:
-            stack = LocalStack(folder, kafka_port or free_port(KAFKA_PORT), redis_port or free_port(REDIS_PORT))
-            with stage("Starting Apache Kafka and Redis"):
-                cleanup.enter_context(stack)
-            with stage("Starting a worker (its first start compiles the kernels)"):
-                stack.start_workers(settings)
-            user_id = Tour(stack.connect(settings), data, generated=not paths).run()
-            if not then_exit:
-                print(f"\nTry the dashboard, or in another terminal: {_suggestion(user_id)}\n")
+    data, settings = _load(paths, options, settings)
+    if settings.http_port == Settings.http_port:
+        settings = dataclasses.replace(settings, http_port=free_port(settings.http_port))
+    with _scratch_folder() as folder, contextlib.ExitStack() as cleanup:
+        stack = LocalStack(folder, kafka_port or free_port(KAFKA_PORT), redis_port or free_port(REDIS_PORT))
+        with stage("Starting Apache Kafka and Redis"):
+            cleanup.enter_context(stack)
+        with stage("Starting a worker (its first start compiles the kernels)"):
+            stack.start_workers(settings)
+        user_id = Tour(stack.connect(settings), data, generated=not paths).run()
+        if not then_exit:
+            print(f"\nTry the dashboard, or in another terminal: {_suggestion(user_id)}\n")
+            with contextlib.suppress(KeyboardInterrupt):
                 stay_up(stack, settings)
 
 
@@ -87,8 +87,11 @@ def _load(paths: list[Path] | None, options: "ReadOptions", settings: Settings) 
 def _scratch_folder() -> Iterator[Path]:
     """Removed afterwards, unless an error may point to the logs in it."""
     folder = Path(tempfile.mkdtemp(prefix="hybridcf-demo-"))
-    with contextlib.suppress(KeyboardInterrupt):
+    try:
         yield folder
+    except KeyboardInterrupt:
+        shutil.rmtree(folder)
+        raise
     shutil.rmtree(folder)
 
 

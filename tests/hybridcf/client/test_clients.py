@@ -100,8 +100,10 @@ def either(request, served):
 def test_the_recommender_and_the_client_share_their_verbs(either):
     films = [f"film{item}" for item in range(12)]
     assert {each.item_id for each in either.recommend("fan0", candidates=films)} == set(films[8:])
-    assert either.predict("fan0", "film8") > either.predict("fan0", "film9")
-    assert either.predict_many("fan0", ["film9", "film8"])[0] < 3
+    when = {"timestamp": 1e9 + 100}
+    one_by_one = [either.predict("fan0", film, **when) for film in ("film9", "film8")]
+    assert either.predict_many("fan0", ["film9", "film8"], **when) == pytest.approx(one_by_one, abs=0.01)
+    assert either.predict("fan0", "film8", model="threshold") > either.predict("fan0", "film9", model="threshold")
     assert len(either.similar_items("film0", n=3)) == 3
     assert int(either.similar_users("fan0", n=1)[0].user_id.removeprefix("fan")) % 2 == 0
     assert "fan0" not in {each.user_id for each in either.audience("film0")}
@@ -207,6 +209,25 @@ def test_a_script_that_never_closes_loses_nothing(served):
     with Client(served.kafka, namespace=served.namespace, timeout_s=60) as client:
         client.register_user(user, {}, timestamp=0)  # Too old to count, and behind the other in their partition.
         assert client.profile(user).attributes == {"last": "word"}
+
+
+def test_a_client_may_be_made_before_a_fork_but_not_used_before_it(served):
+    script = f"""
+import os
+from hybridcf.client import Client, ClientError
+client = Client({served.kafka!r}, namespace={served.namespace!r}, timeout_s=60)
+for _ in range(2):
+    if os.fork() == 0:
+        try:
+            print(client.profile("fan0").n_ratings, flush=True)
+        except ClientError as error:
+            print(error, flush=True)
+        os._exit(0)
+    os.wait()
+    client.status()
+"""
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120).stdout
+    assert printed.splitlines() == ["8", "This client was used before the process forked. Make one in each process."]
 
 
 def test_a_closed_client_says_so(client):
