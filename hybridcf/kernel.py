@@ -16,6 +16,9 @@ Longs = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
+# Widens a counter, so that a kernel that it is passed to is compiled once.
+as_long = cast(Callable[[Any], int], np.int64)
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}

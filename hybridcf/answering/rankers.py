@@ -69,7 +69,7 @@ class Similar(Ranker):
 
     def alike(self, allowed: Bools) -> tuple[Indices, Floats]:
         tokens, rank = self._registry.attributes.tokens, self._registry.rank
-        return most_alike(self._attributes, _NOBODY, allowed.copy(), tokens, rank, TIER // 3)
+        return most_alike(self._attributes, allowed.copy(), tokens, rank, TIER // 3)
 
     def score(self, entities: Indices) -> Doubles:
         return sum(self._parts(entities).values(), np.zeros(len(entities)))

@@ -6,12 +6,11 @@ import numpy as np
 
 from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel
 from hybridcf.similarity.best import best_positive
-from hybridcf.state.lists import Lists, first_at
+from hybridcf.state.lists import Lists, place_of
 
 MAX_GAP = 20  # places in a timeline
 PEARSON_SHRINK = 5.0
 SESSION_SECONDS = 600.0
-_TIES_SEARCHED = 2000
 
 
 class Scratch(NamedTuple):
@@ -96,11 +95,8 @@ def sequence_row(
     for k, user in enumerate(raters):
         first, moment = by_user.start[user], rated_at[k]
         stop = first + by_user.length[user]
-        own = first_at(time, first, stop, moment)
-        last_searched = min(stop, own + _TIES_SEARCHED) - 1
-        while own < last_searched and other[own] != item:
-            own += 1
-        if other[own] != item:
+        own = place_of(other, time, first, stop, item, moment)
+        if own < 0:
             continue
         for place in range(max(first, own - MAX_GAP), min(stop, own + MAX_GAP + 1)):
             if place != own:

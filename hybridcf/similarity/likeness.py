@@ -6,7 +6,7 @@ from hybridcf.kernel import Bools, Floats, Indices, Longs, kernel
 from hybridcf.similarity.best import best_positive
 from hybridcf.state.attributes import Description, Tokens
 
-_HOLDERS_A_VALUE = 100
+_HOLDERS_A_VALUE, _HOLDERS_SCANNED = 200, 2000
 _VALUES_FOLLOWED = 8
 _NUMBER_WEIGHT = 1.0
 
@@ -75,31 +75,25 @@ def blend(entities: Indices, weights: Floats, tokens: Tokens) -> Description:
 
 
 @kernel
-def latest_holders(wanted: Indices, tokens: Tokens, each: int) -> Indices:
-    """Up to `each` of the latest holders of each token. An entity may come more than once."""
-    found, count = np.empty(len(wanted) * each, np.int32), 0
-    for token in wanted:
-        if token >= 0:
-            stop = tokens.holders.start[token] + tokens.holders.length[token]
-            for place in range(max(tokens.holders.start[token], stop - each), stop):
-                found[count] = tokens.holders.other[place]
-                count += 1
-    return found[:count]
+def most_alike(wanted: Description, usable: Bools, tokens: Tokens, rank: Longs, k: int) -> tuple[Indices, Floats]:
+    """The k most alike `usable` entities, most alike first. Spends `usable`.
 
-
-@kernel
-def most_alike(
-    wanted: Description, others: Indices, usable: Bools, tokens: Tokens, rank: Longs, k: int
-) -> tuple[Indices, Floats]:
-    """The k most alike `usable` entities, among `others` and the wanted values' latest holders. Spends `usable`."""
-    holders = latest_holders(wanted.tokens[:_VALUES_FOLLOWED], tokens, _HOLDERS_A_VALUE)
-    entities, count = np.empty(len(holders) + len(others), np.int32), 0
-    for group in (holders, others):
-        for entity in group:
-            if usable[entity]:
-                usable[entity] = False
-                entities[count] = entity
-                count += 1
+    They are sought among the latest to hold each wanted value and, for a number, the latest to hold any.
+    """
+    n_followed = min(len(wanted.tokens), _VALUES_FOLLOWED)
+    entities, count = np.empty(2 * n_followed * _HOLDERS_A_VALUE, np.int32), 0
+    for value in range(n_followed):
+        any_number = -1 if np.isnan(wanted.numbers[value]) else wanted.names[value]
+        for lists, row in ((tokens.holders, np.int64(wanted.tokens[value])), (tokens.carriers, np.int64(any_number))):
+            if row >= 0:
+                stop, limit = lists.start[row] + lists.length[row], count + _HOLDERS_A_VALUE
+                for place in range(stop - 1, max(lists.start[row], stop - _HOLDERS_SCANNED) - 1, -1):
+                    entity = np.uint32(lists.other[place])
+                    entities[count] = entity
+                    count += usable[entity]
+                    usable[entity] = False
+                    if count == limit:
+                        break
     scores = likeness(wanted, entities[:count], tokens, len(usable))
     best = best_positive(scores, entities, rank, k)
     found, alike, count = np.empty(len(best), np.int32), np.empty(len(best), np.float32), 0

@@ -143,9 +143,9 @@ class SimilarityRows:
         rows.built_at[erased] = self._changes(side)[erased] - (self._state.n_ratings_of(name)[erased] > 0)
         self._drop_erased(side, np.arange(len(self._state.registry(name)), dtype=np.int32))
 
-    def peers_of(self, items: Indices, values: Floats) -> tuple[Indices, Floats]:
-        """The row of similar users that an anonymous history would have."""
-        return self._fresh_row(USER, -1, items, values, SIMILAR_USERS)
+    def peers_of(self, user: int, items: Indices, values: Floats) -> tuple[Indices, Floats]:
+        """A fresh row of similar users for this history. An anonymous `user` is -1."""
+        return self._fresh_row(USER, user, items, values, SIMILAR_USERS)
 
     def wide_row(self, name: Side, idx: int) -> tuple[Indices, Floats]:
         """A fresh row by overlap, as wide as the longest list."""

@@ -21,6 +21,7 @@ class Tokens(NamedTuple):
 
     of_entity: Lists  # other: token, in the order sent; value: 1/sqrt(the entity's number of values under that name)
     holders: Lists  # a row for each token; other: entity, oldest registration first
+    carriers: Lists  # the same, with a row for each name
     name: Indices  # by token
     number: Doubles  # by token; NaN for text and booleans
     spread: Doubles  # by name: how far its numbers typically lie from their median
@@ -136,7 +137,15 @@ class AttributeIndex:
 
     def _current_tokens(self) -> Tokens:
         self._stamps = grown(self._stamps, len(self.values))
-        return Tokens(self._of_entity.lists, self._holders.lists, self._name, self._number, self._spread, self._stamps)
+        return Tokens(
+            self._of_entity.lists,
+            self._holders.lists,
+            self._carriers.lists,
+            self._name,
+            self._number,
+            self._spread,
+            self._stamps,
+        )
 
     def _intern(self, name: str, value: Scalar) -> int:
         name_number = self._name_numbers.setdefault(name, len(self.names))

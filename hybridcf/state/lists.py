@@ -10,6 +10,7 @@ from hybridcf.state.growth import grown
 
 IN_ARRIVAL_ORDER: Longs = np.zeros(0, np.int64)
 _REMOVED = -1
+_TIES_SEARCHED = 2000
 
 
 class Lists(NamedTuple):
@@ -111,13 +112,22 @@ class ListTable:
 @kernel
 def first_at(time: Doubles, low: int, high: int, moment: float) -> int:
     """The first place from `low` to `high` whose time is not before `moment`."""
-    while low < high:
-        middle = (low + high) >> 1
-        if time[middle] < moment:
-            low = middle + 1
-        else:
-            high = middle
+    size = high - low
+    while size > 0:
+        half = size >> 1
+        low += (size - half) * (time[np.uint64(low + half)] < moment)
+        size = half
     return low
+
+
+@kernel
+def place_of(other: Indices, time: Doubles, low: int, high: int, wanted: int, moment: float) -> int:
+    """Where `wanted`, of that moment, stands from `low` to `high`. -1 if it lies deep in a huge tie."""
+    first = first_at(time, low, high, moment)
+    for place in range(first, min(high, first + _TIES_SEARCHED)):
+        if other[np.uint64(place)] == wanted:
+            return place
+    return -1
 
 
 @kernel

@@ -80,11 +80,10 @@ class TuningWindow:
 
         In a random window nothing moves: every case stays hidden.
         """
-        shown = 0
         for place in places.tolist():
             if not self.is_random:
+                shown = len(self) - (self.live.ratings.n_ratings - past.ratings.n_ratings)
                 past.ratings.reveal(self.cases.take(slice(shown, place)))
-                shown = place
             yield place
 
 

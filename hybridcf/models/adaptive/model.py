@@ -39,11 +39,10 @@ class AdaptiveModel(Model):
         return self.rating.predict_many(users, items, times)
 
     def shortlist(self, subject: Subject, allowed: Bools, now: float) -> tuple[Indices, Doubles]:
-        items, rows = self.ranking.signal_rows(subject, now, allowed)
-        return items, self.ranking.scores(rows)
+        return self.ranking.scored(subject, now, allowed)
 
     def score(self, subject: Subject, items: Indices, now: float) -> Doubles:
-        return self.ranking.scores(self.ranking.signal_rows(subject, now, items=items)[1])
+        return self.ranking.scored(subject, now, items)[1]
 
     def explain(self, subject: Subject, items: Indices, now: float) -> list[Explanation]:
         return self.ranking.explain(subject, items, now)

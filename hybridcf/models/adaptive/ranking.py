@@ -1,85 +1,130 @@
 """The ranking head: gathers evidence for one subject, and scores items by a weighted sum of signals."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from hybridcf.kernel import Bools, Doubles, Floats, Indices
 from hybridcf.messages.rounds import Weights
 from hybridcf.messages.values import liked_from
-from hybridcf.models.adaptive import signals, sources
+from hybridcf.models.adaptive import content, neighbourhoods, paths, tally
+from hybridcf.models.adaptive.influences import influences
+from hybridcf.models.adaptive.signals import N_SIGNALS, SIGNALS, signal_table, weighted_sum
 from hybridcf.models.base import Explanation, Subject
 from hybridcf.similarity.likeness import most_alike
 from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.state.growth import grown
 from hybridcf.state.state import State
 
+CONTEXTS = ("", ".in_session", ".short_history")
+HISTORY_READ = 100  # the latest ratings of the subject; no signal looks further back
+_SEGMENT_BELOW, _SEGMENT_SIZE = 20, 100  # ratings of the subject; people
+_IN_SESSION_SECONDS, _SHORT_HISTORY = 120.0, 5.0
+
+# Every gene, as (context, signal). One whose sign is fixed does not vary with the context.
+GENE_PLACES = [(c, s) for c in range(len(CONTEXTS)) for s, signal in enumerate(SIGNALS) if c == 0 or not signal.sign]
+GENE_NAMES = [f"rank.{SIGNALS[s].name}{CONTEXTS[c]}" for c, s in GENE_PLACES]
+_FLAT_PLACES = np.array([c * N_SIGNALS + s for c, s in GENE_PLACES])
+
+
+def gene_matrix(genes: Doubles) -> Doubles:
+    """Genes in the order of GENE_NAMES, as [context, signal]."""
+    matrix = np.zeros(len(CONTEXTS) * N_SIGNALS)
+    matrix[_FLAT_PLACES] = genes
+    return matrix.reshape(len(CONTEXTS), N_SIGNALS)
+
+
+def genes_of(matrix: Doubles) -> Doubles:
+    return matrix.take(_FLAT_PLACES)
+
+
+def context_of(subject: Subject, now: float) -> Doubles:
+    """How much each of CONTEXTS applies, from 0 to 1."""
+    n_ratings = len(subject.times)
+    in_session = _IN_SESSION_SECONDS / (_IN_SESSION_SECONDS + abs(now - subject.times.item(-1))) if n_ratings else 0.0
+    return np.array([1.0, in_session, _SHORT_HISTORY / (_SHORT_HISTORY + n_ratings)])
+
 
 class RankingHead:
-    DEFAULTS: Weights = {f"rank.{name}": weight for name, weight in signals.SIGNALS.items()}  # noqa: RUF012
+    """score = sum over signals of (weight + in_session * its weight + short_history * its weight) * signal"""
+
+    DEFAULTS: ClassVar[Weights] = {
+        name: 0.0 if c else SIGNALS[s].default for name, (c, s) in zip(GENE_NAMES, GENE_PLACES, strict=True)
+    }
 
     def __init__(self, state: State, rows: SimilarityRows) -> None:
         self._state, self._rows = state, rows
-        self._tally = sources.Tally(
-            np.zeros((0, sources.N_COLUMNS), np.float32),
-            np.zeros(0, np.int32),
-            np.zeros(1, np.int32),
-            np.zeros(sources.N_COLUMNS),
-        )
+        self._tally = tally.tally_for(0)
+        self._paths = paths.PathScratch(np.zeros(0, np.int32), np.zeros(0, np.float32))
         self.set_weights(self.DEFAULTS)
 
     def set_weights(self, weights: Weights) -> None:
-        self._genes = np.array([weights[name] for name in self.DEFAULTS])
+        self._genes = gene_matrix(np.array([weights[name] for name in GENE_NAMES]))
 
-    def scores(self, rows: Floats) -> Doubles:
-        scores: Doubles = np.einsum("ij,j->i", rows, self._genes)
-        return scores
+    def scored(self, subject: Subject, now: float, among: Bools | Indices) -> tuple[Indices, Doubles]:
+        items, table = self.signals(subject, now, among)
+        return items, weighted_sum(table, context_of(subject, now) @ self._genes)
 
     def explain(self, subject: Subject, items: Indices, now: float) -> list[Explanation]:
-        parts = self.signal_rows(subject, now, items=items)[1] * self._genes
-        return [Explanation(dict(zip(signals.SIGNALS, row, strict=True)), {}) for row in parts.tolist()]
+        parts = self.signals(subject, now, items)[1] * (context_of(subject, now) @ self._genes)[:, None]
+        by_source = influences(self._state, self._rows, subject, self._taste(subject), items, parts)
+        names = [signal.name for signal in SIGNALS]
+        return [
+            Explanation(dict(zip(names, own_parts, strict=True)), own_sources)
+            for own_parts, own_sources in zip(parts.T.tolist(), by_source, strict=True)
+        ]
 
-    def signal_rows(
-        self, subject: Subject, now: float, allowed: Bools | None = None, items: Indices | None = None
-    ) -> tuple[Indices, Floats]:
-        state, index = self._state, self._state.ratings
-        n_items = len(state.items)
+    def signals(self, subject: Subject, now: float, among: Bools | Indices) -> tuple[Indices, Floats]:
+        """Items and their [signal, item] table: for the items given, or for the best candidates under a mask."""
+        state, n_items = self._state, len(self._state.items)
+        by_item, tokens = state.ratings.by_item.lists, state.items.attributes.tokens
+        trend, span = state.ratings.trend.counts(n_items), state.rating_range[1] - state.rating_range[0]
+        clock, mean = state.ratings.trend.clock, state.mean_rating
+        rated, taste = subject.items[-HISTORY_READ:], self._taste(subject)
         if n_items >= len(self._tally.touched):
-            sums, touched = grown(self._tally.sums, n_items + 1), grown(self._tally.touched, n_items + 1)
-            self._tally = self._tally._replace(sums=sums, touched=touched)
-        tally, trend, tokens = self._tally, index.trend.counts(n_items), state.items.attributes.tokens
+            self._tally = tally.tally_for(n_items, self._tally)
+        try:
+            if len(rated):
+                self._add_history(subject, rated, taste, now, clock)
+            if len(rated) < _SEGMENT_BELOW and len(subject.attributes.tokens):
+                self._add_segment(subject)
+            preferred, chosen = content.preferred_of(rated, taste, tokens), among
+            if among.dtype == np.bool_:
+                new_items = content.new_items_like(rated, preferred, tokens, by_item.length)
+                chosen = tally.candidates(self._tally, trend.leaders, new_items, trend.counts, among.view(np.bool_))
+            items = chosen.view(np.int32)
+            matches = content.attribute_matches(items, rated, taste, preferred, tokens, n_items)
+            return items, signal_table(self._tally, items, matches, trend.counts, clock, by_item, rated, mean, span)
+        finally:
+            tally.clear(self._tally)
+
+    def _taste(self, subject: Subject) -> Floats:
+        return neighbourhoods.taste_of(subject.values[-HISTORY_READ:], *self._state.rating_range)
+
+    def _add_history(self, subject: Subject, rated: Indices, taste: Floats, now: float, clock: float) -> None:
+        state, evidence, times = self._state, self._tally, subject.times[-HISTORY_READ:]
+        by_user, by_item = state.ratings.by_user.lists, state.ratings.by_item.lists
         similar_users, corated, sequences = self._rows.tables()
-        low, high = state.rating_range
-        taste = sources.taste_of(subject.values, low, high)
-        sources.add_sequences(tally, sequences, subject.items, taste, subject.times, now)
-        sources.add_corated(tally, corated, subject.items, taste)
-        if subject.user >= 0:
-            length = similar_users.length[subject.user]
+        if len(state.users) > len(self._paths.slot_of_user) or len(state.items) > len(self._paths.weight_of_item):
+            self._paths = paths.PathScratch(
+                grown(self._paths.slot_of_user, len(state.users)), grown(self._paths.weight_of_item, len(state.items))
+            )
+        fellows = paths.find_fellows(subject.user, rated, by_item, state.users.rank, self._paths.slot_of_user)
+        paths.add_paths(evidence, *fellows, rated, times, by_user, self._paths.weight_of_item)
+        neighbourhoods.add_sequences(evidence, sequences, rated, taste, times, now)
+        neighbourhoods.add_corated(evidence, corated, rated, taste)
+        # A newcomer's row may not be built yet, and is cheap to make.
+        if subject.user >= 0 and (length := similar_users.length.item(subject.user)):
             peers = similar_users.other[subject.user, :length], similar_users.strength[subject.user, :length]
         else:
-            peers = self._rows.peers_of(subject.items, subject.values)
-        sources.add_peers(tally, *peers, index.by_user.lists, state.mean_rating, (high - low) / 4)
-        if len(subject.items) < 10 and len(subject.attributes.tokens):
-            usable = state.n_ratings_of("user") > 0
-            others = np.flatnonzero(usable)[-500:].astype(np.int32)
-            members = most_alike(
-                subject.attributes, others, usable, state.users.attributes.tokens, state.users.rank, 50
-            )
-            sources.add_segment(tally, *members, index.by_user.lists, liked_from(state.rating_range))
-        if allowed is not None:
-            alike = signals.touch_alike(tally, subject.items, taste, tokens)
-            sources.touch(tally, np.concatenate([trend.leaders, alike]))
-            items = signals.candidates(tally, trend.counts, allowed, alike)
-        assert items is not None
-        rows = signals.signal_rows(
-            tally,
-            items,
-            trend.counts,
-            index.by_item.lists,
-            tokens,
-            subject.items,
-            taste,
-            n_items,
-            state.mean_rating,
-            high - low,
-        )
-        sources.clear(tally)
-        return items, rows
+            peers = self._rows.peers_of(subject.user, subject.items, subject.values)
+        span = state.rating_range[1] - state.rating_range[0]
+        neighbourhoods.add_peers(evidence, *peers, by_user, state.mean_rating, span, clock)
+
+    def _add_segment(self, subject: Subject) -> None:
+        state = self._state
+        usable = state.n_ratings_of("user") > 0
+        if subject.user >= 0:
+            usable[subject.user] = False
+        members = most_alike(subject.attributes, usable, state.users.attributes.tokens, state.users.rank, _SEGMENT_SIZE)
+        neighbourhoods.add_segment(self._tally, *members, state.ratings.by_user.lists, liked_from(state.rating_range))

@@ -1,106 +1,157 @@
-"""The ranking head's signals: from the evidence gathered for one request to a row of numbers for each item."""
+"""The ranking head's signals: from the evidence of one request to a number for each signal and item."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernel import Bools, Floats, Indices, kernel
-from hybridcf.models.adaptive import sources
-from hybridcf.models.adaptive.sources import Tally
-from hybridcf.similarity.best import roughly_best
-from hybridcf.similarity.likeness import blend, latest_holders, likeness
-from hybridcf.state.attributes import Tokens
+from hybridcf.kernel import Doubles, Floats, Indices, kernel
+from hybridcf.models.adaptive import tally as column
+from hybridcf.models.adaptive.tally import Tally
 from hybridcf.state.lists import Lists
 from hybridcf.state.trend import WINDOWS
 
-# Untuned weights, in the order of a row's columns.
-SIGNALS = {
-    "next_to_last": 0.3,
-    "before_last": 0.1,
-    "near_recent": 0.3,
-    "near_session": 0.1,
-    "near_disliked": -0.2,
-    "corated_recent": 0.1,
-    "corated_all": 0.2,
-    "agreement": 0.6,
-    "peers_all": 0.2,
-    "peers_recent": 0.1,
-    "peers_taste": 0.3,
-    "segment": 0.7,
-    "trending_now": 0.2,
-    "trending": 0.3,
-    "trending_long": 0.3,
-    "popularity": -0.1,
-    "quality": 1.0,
-    "attributes_recent": 0.3,
-    "attributes_taste": 0.3,
-}
+
+class Signal(NamedTuple):
+    name: str
+    default: float
+    sign: int = 0  # 1 or -1: tuning may not turn it round, so that a dislike always counts for less than a like
+
+
+# The first follow the tally's columns. No default depends on the clock.
+SIGNALS = (
+    Signal("path_next", 0.6),
+    Signal("path_around", 0.0),
+    Signal("rated_after", 0.2),
+    Signal("rated_before", 0.0),
+    Signal("near_in_session", 0.0),
+    Signal("near_liked", 0.2, 1),
+    Signal("corated_recent", 0.1),
+    Signal("corated_all", 0.0),
+    Signal("agreement", 0.5, 1),
+    Signal("peers", 0.2),
+    Signal("peers_active", 0.0),
+    Signal("peers_taste", 0.3, 1),
+    Signal("segment", 0.7),
+    Signal("trending_now", 0.2),
+    Signal("trending", 0.2),
+    Signal("trending_long", 0.1),
+    Signal("attributes_recent", 0.3),
+    Signal("attributes_taste", 1.0, 1),
+    Signal("popularity", 0.1),
+    Signal("pace", 0.0),
+    Signal("disliked_source", -2.0, -1),
+    Signal("profile", 0.2),
+    Signal("new_item_match", 2.0),
+    Signal("quality", 1.0),
+    Signal("more_popular", -0.2),
+    Signal("quality_gap", 0.0),
+)
 N_SIGNALS = len(SIGNALS)
-N_CANDIDATES = 300
-_N_GATHERED = sources.SEGMENT
-_SCALE = 1000.0
+(
+    TRENDING,
+    _,
+    _,
+    ATTRIBUTES_RECENT,
+    ATTRIBUTES_TASTE,
+    POPULARITY,
+    PACE,
+    DISLIKED_SOURCE,
+    PROFILE,
+    NEW_ITEM_MATCH,
+    QUALITY,
+    MORE_POPULAR,
+    QUALITY_GAP,
+) = range(column.SEGMENT + 1, N_SIGNALS)
+
+_EVEN_SHARE = np.float32(1500)  # evidence counts from about one part in this many
+_TREND_SCALE = np.array([1, 1, 0.5], np.float32)
+_PACE_RATINGS, _HABIT_DEPTH = 8, 8
 
 
 @kernel
-def touch_alike(tally: Tally, items: Indices, taste: Floats, tokens: Tokens) -> Indices:
-    wanted = blend(items[-3:], taste[-3:], tokens)
-    return latest_holders(wanted.tokens[:8], tokens, 10)
+def signed_log1p(values: Floats) -> None:
+    """sign(x) * log(1 + |x|) in place, to 1e-4. The library's logarithm is not vectorised, and would dominate."""
+    mantissas = np.empty(len(values), np.float32)
+    for k in range(len(values)):
+        mantissas[k] = np.float32(1) + abs(values[k])
+    bits, exponents = mantissas.view(np.int32), np.empty(len(values), np.float32)
+    for k in range(len(values)):
+        exponents[k] = (bits[k] >> np.int32(23)) - np.int32(127)
+        bits[k] = (bits[k] & np.int32(0x007FFFFF)) | np.int32(0x3F800000)
+    for k in range(len(values)):
+        z = (mantissas[k] - np.float32(1)) / (mantissas[k] + np.float32(1))
+        series = z * (np.float32(2) + z * z * (np.float32(2 / 3) + z * z * np.float32(0.4346)))
+        values[k] = np.copysign(exponents[k] * np.float32(np.log(2)) + series, values[k])
 
 
 @kernel
-def candidates(tally: Tally, counts: Indices, allowed: Bools, extra: Indices) -> Indices:
-    sums, touched = tally.sums, tally.touched[: tally.n_touched[0]]
-    scale = np.zeros(sources.N_COLUMNS, np.float32)
-    for column in range(1, sources.N_COLUMNS):
-        if tally.mass[column] > 0 and column not in (sources.NEAR_DISLIKED, sources.AGREEMENT, sources.PEERS_TASTE):
-            scale[column] = 1 / tally.mass[column]
-    for item in extra:
-        sums[item, sources.TOUCHED] = 1e3
-    scale[sources.TOUCHED] = 1e-5
-    merits, eligible, count = np.empty(len(touched), np.float32), np.empty(len(touched), np.int32), 0
-    for item in touched:
-        merit = np.float32(0)
-        for column in range(sources.N_COLUMNS):
-            merit += scale[column] * sums[item, column]
-        for window, size in enumerate(WINDOWS):
-            merit += np.float32(1 / size) * counts[item, window]
-        merits[count], eligible[count] = merit, item
-        count += allowed[item]
-    places = roughly_best(merits[:count], N_CANDIDATES)
-    for k in range(len(places)):
-        places[k] = eligible[places[k]]
-    return places
+def _quality(total: float, count: int, mean: float, span: float) -> float:
+    """An item's damped bias, in quarters of the scale."""
+    return 4 * (total - mean * count) / ((count + 5) * span)
 
 
 @kernel
-def signal_rows(
+def signal_table(
     tally: Tally,
     chosen: Indices,
+    matches: Floats,
     counts: Indices,
+    clock: float,
     by_item: Lists,
-    tokens: Tokens,
     items: Indices,
-    taste: Floats,
-    n_items: int,
     mean: float,
     span: float,
 ) -> Floats:
-    rows = np.zeros((len(chosen), N_SIGNALS), np.float32)
-    for k, item in enumerate(chosen):
-        for column in range(1, _N_GATHERED + 1):
-            if tally.mass[column] > 0:
-                share = _SCALE * tally.sums[item, column] / tally.mass[column]
-                rows[k, column - 1] = np.sign(share) * np.log1p(abs(share))
-        for window, size in enumerate(WINDOWS):
-            rows[k, _N_GATHERED + window] = np.log1p(_SCALE * counts[item, window] / (size + 1000))
-        rows[k, _N_GATHERED + 3] = np.log1p(by_item.length[item])
-        rows[k, _N_GATHERED + 4] = (
-            4 * (by_item.total[item] - mean * by_item.length[item]) / (by_item.length[item] + 5) / span
-        )
-    latest, weights = items[-5:], np.empty(min(5, len(items)), np.float32)
-    for k in range(len(latest)):
-        weights[k] = 0.6 * 0.8 ** (len(latest) - 1 - k)
-    recent = likeness(blend(latest, weights, tokens), chosen, tokens, n_items)
-    liked = likeness(blend(items[-30:], taste[-30:], tokens), chosen, tokens, n_items)
+    """[signal, chosen item]. Each item's numbers depend on that item alone."""
+    sums, start, length, total = tally.sums, by_item.start, by_item.length, by_item.total
+    flat = np.zeros(N_SIGNALS * len(chosen), np.float32)
+    table = flat.reshape(N_SIGNALS, len(chosen))
+    scale = np.zeros(TRENDING, np.float32)
+    for signal in range(TRENDING):
+        if tally.mass[signal] > 1e-30:
+            scale[signal] = _EVEN_SHARE / tally.mass[signal]
+
     for k in range(len(chosen)):
-        rows[k, _N_GATHERED + 5] = np.log1p(4 * recent[k])
-        rows[k, _N_GATHERED + 6] = np.sign(liked[k]) * np.log1p(4 * abs(liked[k]))
-    return rows
+        item = np.uint32(chosen[k])
+        for signal in range(TRENDING):
+            table[signal, k] = scale[signal] * sums[item, signal]
+        for window in range(len(WINDOWS)):
+            table[TRENDING + window, k] = _TREND_SCALE[window] * counts[item, window]
+        table[ATTRIBUTES_RECENT, k], table[ATTRIBUTES_TASTE, k] = 4 * matches[0, k], 4 * matches[1, k]
+        table[POPULARITY, k], table[PROFILE, k] = length[item], matches[2, k]
+        table[QUALITY, k] = _quality(total[item], length[item], mean, span)
+        counted = min(length[item], _PACE_RATINGS)
+        if counted:
+            days = abs(clock - by_item.time[start[item] + length[item] - counted]) / 86_400
+            table[PACE, k] = 100 * counted / (days + 0.05)
+    signed_log1p(flat[: (PACE + 1) * len(chosen)])
+
+    usual_popularity, usual_quality, weights = 0.0, 0.0, 0.0
+    for back in range(min(len(items), _HABIT_DEPTH)):
+        rated, weight = items[len(items) - 1 - back], 0.7**back
+        usual_popularity += weight * np.log1p(length[rated])
+        usual_quality += weight * _quality(total[rated], length[rated], mean, span)
+        weights += weight
+    for k in range(len(chosen) if len(items) else 0):
+        item = np.uint32(chosen[k])
+        if sums[item, column.CORATED_ALL] > 0:
+            # Items with the same raters count as alike, unless those raters disagreed about them.
+            verdict = (sums[item, column.CORATED_TASTE] + 3 * sums[item, column.AGREEMENT]) / sums[
+                item, column.CORATED_ALL
+            ]
+            table[DISLIKED_SOURCE, k] = min(1, max(0, -verdict)) * table[column.CORATED_ALL, k]
+        table[NEW_ITEM_MATCH, k] = table[ATTRIBUTES_TASTE, k] / (1 + length[item])
+        table[MORE_POPULAR, k] = max(0, table[POPULARITY, k] - usual_popularity / weights)
+        table[QUALITY_GAP, k] = abs(table[QUALITY, k] - usual_quality / weights)
+    return table
+
+
+@kernel
+def weighted_sum(table: Floats, weights: Doubles) -> Doubles:
+    """Signal by signal, so that items with equal signals get exactly equal scores."""
+    scores = np.zeros(table.shape[1])
+    for signal in range(len(weights)):
+        weight = weights[signal]
+        for k in range(len(scores)):
+            scores[k] += weight * table[signal, k]
+    return scores

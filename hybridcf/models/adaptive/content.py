@@ -1,0 +1,78 @@
+"""Evidence from the attributes of the items that the subject has rated."""
+
+import numpy as np
+
+from hybridcf.kernel import Floats, Indices, kernel
+from hybridcf.similarity.likeness import blend, likeness
+from hybridcf.state.attributes import Tokens
+from hybridcf.state.profiles import find_preferred
+
+RECENT_DEPTH, TASTE_DEPTH = 6, 50
+_RECENT_WEIGHTS = (0.75 ** np.arange(RECENT_DEPTH - 1, -1, -1)).astype(np.float32)
+_NEW_BELOW = 5  # ratings
+_NEW_A_VALUE, _HOLDERS_SCANNED, _VALUES_FOLLOWED = 5, 100, 8
+
+
+@kernel
+def preferred_of(items: Indices, taste: Floats, tokens: Tokens) -> Indices:
+    """The preference profile of the latest items that the subject did not dislike: a token for each name, or -1."""
+    liked, count = np.empty(min(len(items), TASTE_DEPTH) + 1, np.int32), 0
+    for place in range(max(len(items) - TASTE_DEPTH, 0), len(items)):
+        liked[count] = items[place]
+        count += taste[place] >= 0
+    preferred = np.empty(len(tokens.spread), np.int32)
+    find_preferred(liked[:count], tokens, preferred)
+    return preferred
+
+
+@kernel
+def new_items_like(items: Indices, preferred: Indices, tokens: Tokens, n_ratings: Indices) -> Indices:
+    """Lately registered items with hardly a rating that share a preferred value, or a value of the latest item."""
+    found, count = np.empty(2 * _VALUES_FOLLOWED * _NEW_A_VALUE, np.int32), 0
+    held, holders = tokens.of_entity, tokens.holders
+    # Values are visited through the rated items, whose order is the same on every worker.
+    followed, n_followed = np.empty(2 * _VALUES_FOLLOWED, np.int32), 0
+    for back in range(min(len(items), TASTE_DEPTH)):
+        item = items[len(items) - 1 - back]
+        for place in range(held.start[item], held.start[item] + held.length[item]):
+            token = held.other[place]
+            wanted = preferred[tokens.name[token]] == token or (back == 0 and n_followed < _VALUES_FOLLOWED)
+            if wanted and tokens.stamps[token] == 0 and n_followed < len(followed):
+                tokens.stamps[token], followed[n_followed] = 1, token
+                n_followed += 1
+    for token in followed[:n_followed]:
+        tokens.stamps[token], limit = 0, count + _NEW_A_VALUE
+        stop = holders.start[token] + holders.length[token]
+        for place in range(stop - 1, max(holders.start[token], stop - _HOLDERS_SCANNED) - 1, -1):
+            if n_ratings[holders.other[place]] < _NEW_BELOW:
+                found[count] = holders.other[place]
+                count += 1
+                if count == limit:
+                    break
+    return found[:count]
+
+
+@kernel
+def attribute_matches(
+    chosen: Indices, items: Indices, taste: Floats, preferred: Indices, tokens: Tokens, n_items: int
+) -> Floats:
+    """Three rows: mean likeness to the latest items, the same weighted by taste, and the share of preferred values."""
+    matches = np.zeros((3, len(chosen)), np.float32)
+    if len(tokens.spread) == 0 or len(items) == 0:
+        return matches
+    for row, weights in enumerate((_RECENT_WEIGHTS.copy()[-len(items) :], taste[-TASTE_DEPTH:])):
+        alike = likeness(blend(items[-len(weights) :], weights, tokens), chosen, tokens, n_items)
+        squares, total = 0.0, 0.5
+        for weight in weights:
+            squares, total = squares + weight * weight, total + abs(weight)
+        for k in range(len(chosen)):
+            matches[row, k] = alike[k] * squares / total
+    n_preferred, held = 0, tokens.of_entity
+    for token in preferred:
+        n_preferred += token >= 0
+    for k, item in enumerate(chosen):
+        shared = 0
+        for place in range(held.start[item], held.start[item] + held.length[item]):
+            shared += preferred[np.uint32(tokens.name[np.uint32(held.other[place])])] == held.other[place]
+        matches[2, k] = shared / max(n_preferred, 1)
+    return matches
