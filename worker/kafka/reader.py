@@ -70,7 +70,8 @@ class Reader:
         shared = {
             "group.id": qualified(settings, group),
             "session.timeout.ms": session_ms,
-            "heartbeat.interval.ms": session_ms // 10,
+            "heartbeat.interval.ms": min(session_ms // 10, 1000),
+            "max.poll.interval.ms": max(session_ms, 300_000),
             "partition.assignment.strategy": "roundrobin",
             "isolation.level": "read_committed",
             "enable.auto.offset.store": False,
