@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel, vector_kernel
 from hybridcf.models.base import Subject
+from hybridcf.models.moments import N_COLUMNS, XX, XY, YY, N, X, Y, add_moments
 from hybridcf.state.lists import Lists
 from hybridcf.state.state import State
 
@@ -25,8 +26,9 @@ MAX_LIST = 1000
 _MAX_ROWS = 8192
 _MAX_SHARED = 2 * MAX_LIST * MAX_LIST
 
-# Columns of sums over shared ratings. x is the deviation of the user (or target item), and y the neighbour's.
-N, XY, XX, YY, X, Y, CENTRE, DEVIATION = range(8)
+# In the sums over shared ratings, x is the deviation of the user (or target item), and y the neighbour's.
+# The last two columns are described under `Overlaps`.
+CENTRE, DEVIATION = Y + 1, Y + 2
 _N_SLOTS, _N_ROWS, _N_SHARED = range(3)
 
 # Kernels work in 32 bits where that doubles the SIMD lanes. To the type checker the result stays a float.
@@ -100,8 +102,8 @@ def _empty_overlaps(n_users: int, n_items: int) -> Overlaps:
         first_shared=np.zeros(_MAX_ROWS + 1, np.int32),
         shared_slot=np.zeros(_MAX_SHARED + 1, np.uint16),
         shared_deviation=np.zeros(_MAX_SHARED + 1, np.float32),
-        item_sums=np.zeros((MAX_LIST, 8), np.float32),
-        user_sums=np.zeros((_MAX_ROWS, 8), np.float32),
+        item_sums=np.zeros((MAX_LIST, N_COLUMNS), np.float32),
+        user_sums=np.zeros((_MAX_ROWS, N_COLUMNS), np.float32),
         rows=np.zeros(MAX_LIST, np.int32),
     )
 
@@ -217,12 +219,6 @@ def compare_both_sides(
         row = overlaps.rows[k]
         rating, bias = (values[k] - centring.mean) / centring.unit, overlaps.user_sums[row, CENTRE]
         overlaps.user_sums[row, DEVIATION] = rating - bias - centring.cross * target_bias
-        x = np.float32(rating - target_bias - centring.cross * bias)
+        x = single(rating - target_bias - centring.cross * bias)
         for shared in range(np.uint64(overlaps.first_shared[row]), np.uint64(overlaps.first_shared[row + 1])):
-            at, y = slots[shared], deviations[shared]
-            sums[at, N] += np.float32(1)
-            sums[at, XY] += x * y
-            sums[at, XX] += x * x
-            sums[at, YY] += y * y
-            sums[at, X] += x
-            sums[at, Y] += y
+            add_moments(sums, slots[shared], x, deviations[shared])

@@ -11,7 +11,7 @@ from hybridcf.models.base import subject_of
 from hybridcf.models.cases import error_figures, user_groups
 from hybridcf.models.evidence import MAX_LIST, n_neighbours, single
 from hybridcf.models.threshold.model import GENES, UNTUNED, mean_absolute_errors, search
-from hybridcf.models.threshold.neighbours import ITEM_SIDE, USER_SIDE, Cases, Layout, predict_cases, predict_side
+from hybridcf.models.threshold.neighbours import Cases, Layout, predict_cases, predict_sides
 from hybridcf.reproduce.folds import N_FOLDS, Fold
 from hybridcf.reproduce.report import Table
 from hybridcf.state.ratings import Ratings
@@ -68,9 +68,8 @@ class Exam:
 def search_grid(exam: Exam) -> Doubles:
     """The best of all 11^5 chromosomes. Each side has only 121 settings, so each is predicted once."""
     weights, thresholds = np.repeat(GRID, len(GRID)), np.tile(GRID, len(GRID))
-    user_side, item_side = (
-        predict_side(exam.cases, side, weights, thresholds, 0).T.copy() for side in (USER_SIDE, ITEM_SIDE)
-    )
+    sides = predict_sides(exam.cases, np.array([weights, weights]), np.array([thresholds, thresholds]), 0)
+    user_side, item_side = sides.transpose(0, 2, 1).copy()
     errors = _summed_errors(user_side, item_side, GRID, exam.ratings, *map(float, exam.limits))
     user, item, share = np.unravel_index(errors.argmin(), errors.shape)
     return np.array([weights[user], weights[item], thresholds[user], thresholds[item], GRID[share]], np.float64)

@@ -12,20 +12,15 @@ from hybridcf.models.evidence import (
     CENTRE,
     DEVIATION,
     MAX_LIST,
-    XX,
-    XY,
-    YY,
     Centring,
     Evidence,
-    N,
     Overlaps,
-    X,
-    Y,
     bias_of,
     compare_both_sides,
     latest_raters,
     single,
 )
+from hybridcf.models.moments import XX, XY, YY, N, X, Y
 from hybridcf.models.traits import description_in
 from hybridcf.similarity.likeness import likeness
 from hybridcf.state.attributes import Tokens

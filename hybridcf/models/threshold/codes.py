@@ -1,8 +1,10 @@
 """The paper's attribute codes, and the similarity 1 / (1 + their Euclidean distance): equations 2, 3, 6 and 7."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from hybridcf.kernel import Doubles, Floats, Indices, kernel
+from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel
 from hybridcf.models.traits import AGE, GENDER, GENRE, NameSummary, first_number
 from hybridcf.state.attributes import Description, Tokens
 
@@ -10,6 +12,14 @@ from hybridcf.state.attributes import Description, Tokens
 _FLAG = 0  # what a value adds to the squared distance if only one of the two has it; 0 leaves the name out
 _SPAN = 1  # what differences of numbers are divided by
 _IN_AGE_BANDS = 0.0  # a span that stands for the paper's four bands
+
+
+class Coded(NamedTuple):
+    """Some entities' values that have a code: for entity k, `tokens[first[k]:first[k + 1]]`."""
+
+    first: Longs
+    tokens: Indices
+    flags: Doubles  # the sum of each entity's
 
 
 def user_codes(summary: NameSummary) -> Doubles:
@@ -47,31 +57,47 @@ def _squared_gap(first: float, second: float, span: float) -> float:
 
 
 @kernel
-def code_similarities(own: Description, others: Indices, tokens: Tokens, codes: Doubles, similarities: Floats) -> None:
+def coded(entities: Indices, tokens: Tokens, codes: Doubles) -> Coded:
+    start, length, held, names = tokens.of_entity.start, tokens.of_entity.length, tokens.of_entity.other, tokens.name
+    size = 0
+    for entity in entities:
+        size += length[entity]
+    first, kept, flags = np.zeros(len(entities) + 1, np.int64), np.empty(size, np.int32), np.zeros(len(entities))
+    size = 0
+    for k, entity in enumerate(entities):
+        for place in range(np.uint64(start[entity]), np.uint64(start[entity] + length[entity])):
+            flag, kept[size] = codes[names[held[place]], _FLAG], held[place]
+            flags[k] += flag
+            size += flag > 0
+        first[k + 1] = size
+    return Coded(first, kept, flags)
+
+
+@kernel
+def code_similarities(own: Description, others: Coded, tokens: Tokens, codes: Doubles, similarities: Floats) -> None:
     """Write the similarity of `own` to each of `others`. It is 0 if either has no coded attribute."""
     own_tokens, _, own_names, own_numbers = own
-    own_flags, stamps = 0.0, tokens.stamps
+    first, held, flags = others
+    names, numbers, stamps = tokens.name, tokens.number, tokens.stamps
+    own_flags, has_measures = 0.0, False
     for k, name in enumerate(own_names):
         own_flags += codes[name, _FLAG]
+        has_measures |= codes[name, _FLAG] > 0 and not np.isnan(own_numbers[k] + codes[name, _SPAN])
         if own_tokens[k] >= 0:
-            stamps[own_tokens[k]] = 1
-    start, length, held = tokens.of_entity.start, tokens.of_entity.length, tokens.of_entity.other
-    names, numbers = tokens.name, tokens.number
-    for k, other in enumerate(others):
-        flags, squared, measured = 0.0, own_flags, -1
-        for place in range(np.uint64(start[other]), np.uint64(start[other] + length[other])):
-            token = np.uint32(held[place])
-            name = names[token]
-            flag = codes[np.uint32(name), _FLAG]
-            flags += flag
-            is_measure = flag > 0 and name != measured and not np.isnan(numbers[token] + codes[name, _SPAN])
-            mine = first_number(own_names, own_numbers, name) if is_measure else np.nan
+            stamps[own_tokens[k]] = codes[name, _FLAG]
+    for k in range(len(flags)):
+        # Start as if every value differed, and take back what the two have in common.
+        squared, measured = own_flags + flags[k], -1
+        for place in range(np.uint64(first[k]), np.uint64(first[k + 1])):
+            token, mine = np.uint32(held[place]), np.nan
+            if has_measures and names[token] != measured and not np.isnan(numbers[token] + codes[names[token], _SPAN]):
+                mine = first_number(own_names, own_numbers, names[token])
             if np.isnan(mine):
-                squared += flag * (1 - 2 * stamps[token])
+                squared -= 2 * stamps[token]
             else:
-                squared += _squared_gap(mine, numbers[token], codes[name, _SPAN]) - flag
-                measured = name
-        similarities[k] = 1 / (1 + np.sqrt(max(squared, 0.0))) if flags and own_flags else 0
+                measured = names[token]
+                squared += _squared_gap(mine, numbers[token], codes[measured, _SPAN]) - 2 * codes[measured, _FLAG]
+        similarities[k] = 1 / (1 + np.sqrt(max(squared, 0.0))) if flags[k] and own_flags else 0
     for token in own_tokens:
         if token >= 0:
             stamps[token] = 0

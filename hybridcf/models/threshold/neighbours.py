@@ -19,7 +19,7 @@ from hybridcf.models.evidence import (
     pearson,
     single,
 )
-from hybridcf.models.threshold.codes import code_similarities, item_codes, user_codes
+from hybridcf.models.threshold.codes import code_similarities, coded, item_codes, user_codes
 from hybridcf.models.traits import description_in, summarise
 from hybridcf.state.attributes import Tokens
 from hybridcf.state.lists import Lists
@@ -96,6 +96,7 @@ def _fill(
     for value in subject.values:
         own_total += value
     own_bias = bias_of(own_total, len(subject.values), centring)
+    coded_history = coded(history, tokens[1], codes[1])
     for case, item in enumerate(items):
         raters, values, _ = latest_raters(by_item, item, subject.user, MAX_LIST)
         n_ratings = by_item.length[item] if item >= 0 else 0
@@ -105,13 +106,13 @@ def _fill(
 
         # With no ratings there is no Pearson, so attribute similarity takes its place and is all that counts.
         at = first[2 * case]
-        code_similarities(subject.attributes, raters, tokens[0], codes[0], alike[at:])
+        code_similarities(subject.attributes, coded(raters, tokens[0], codes[0]), tokens[0], codes[0], alike[at:])
         for row in overlaps.rows[: len(raters)]:
             pearsons[at] = pearson(user_sums, row) if len(history) else alike[at]
             deviations[at] = user_sums[row, DEVIATION]
             at += 1
         first[2 * case + 1] = at
-        code_similarities(description_in(tokens[1], item), history, tokens[1], codes[1], alike[at:])
+        code_similarities(description_in(tokens[1], item), coded_history, tokens[1], codes[1], alike[at:])
         for slot in range(len(history)):
             pearsons[at] = pearson(item_sums, slot) if n_ratings else alike[at]
             deviations[at] = item_sums[slot, DEVIATION]
@@ -140,17 +141,18 @@ def cut_for_nearest(pearsons: Floats, alike: Floats, weight: float, k_nearest: i
 
 
 @vector_kernel
-def predict_side(cases: Cases, side: int, weights: Floats, thresholds: Floats, k_nearest: int) -> Floats:
-    """[case, chromosome]: the side's mean plus the similarity-weighted mean deviation of its neighbours.
+def predict_sides(cases: Cases, weights: Floats, thresholds: Floats, k_nearest: int) -> Floats:
+    """[side, case, chromosome]: the side's mean plus the similarity-weighted mean deviation of its neighbours.
 
     Neighbours are those at or above the threshold or, if `k_nearest` is not 0, that many of the most similar.
+    `weights` and `thresholds` are by side and chromosome.
     """
     first, pearsons, alike, deviations, means = cases
-    predictions = np.empty((len(means), len(weights)), np.float32)
-    for case in range(len(means)):
-        start, stop = first[2 * case + side], first[2 * case + side + 1]
-        for chromosome in range(len(weights)):
-            weight, threshold = weights[chromosome], thresholds[chromosome]
+    predictions = np.empty((2, len(means), weights.shape[1]), np.float32)
+    for segment in range(2 * len(means)):
+        case, side, start, stop = segment // 2, segment % 2, first[segment], first[segment + 1]
+        for chromosome in range(weights.shape[1]):
+            weight, threshold = weights[side, chromosome], thresholds[side, chromosome]
             if k_nearest:
                 threshold = single(cut_for_nearest(pearsons[start:stop], alike[start:stop], weight, k_nearest))
             mass = weighted = single(0)
@@ -159,18 +161,13 @@ def predict_side(cases: Cases, side: int, weights: Floats, thresholds: Floats, k
                 found = found if found >= threshold else single(0)
                 mass += found
                 weighted += found * deviations[at]
-            predictions[case, chromosome] = means[case, side] + (weighted / mass if mass > 0 else 0)
+            predictions[side, case, chromosome] = means[case, side] + (weighted / mass if mass > 0 else 0)
     return predictions
 
 
 def predict_cases(cases: Cases, genes: Doubles, k_nearest: int, limits: tuple[float, float]) -> Floats:
     """[case, chromosome]: w5 * user side + (1 - w5) * item side, within `limits`. `genes` has w1 to w5 a row."""
-    w1, w2, w3, w4, w5 = np.ascontiguousarray(genes.T, np.float32)
-    user_side = predict_side(cases, USER_SIDE, w1, w3, k_nearest)
-    item_side = predict_side(cases, ITEM_SIDE, w2, w4, k_nearest)
-    return mix_sides(user_side, item_side, w5, limits)
-
-
-def mix_sides(user_side: Floats, item_side: Floats, share: Floats, limits: tuple[float, float]) -> Floats:
-    mixed: Floats = np.minimum(np.maximum(item_side + share * (user_side - item_side), limits[0]), limits[1])
+    by_gene = np.ascontiguousarray(genes.T, np.float32)
+    user_side, item_side = predict_sides(cases, by_gene[0:2], by_gene[2:4], k_nearest)
+    mixed: Floats = np.minimum(np.maximum(item_side + by_gene[4] * (user_side - item_side), limits[0]), limits[1])
     return mixed
