@@ -116,10 +116,11 @@ def bias_of(total: float, count: int, centring: Centring) -> float:
 
 @kernel
 def pearson(sums: Floats, neighbour: int) -> float:
-    """0 with no overlap or no variance."""
-    spread = np.float64(sums[neighbour, XX]) * sums[neighbour, YY]
-    no_variance = min(sums[neighbour, XX], sums[neighbour, YY]) < 1e-10
-    return 0.0 if no_variance else min(1.0, max(-1.0, sums[neighbour, XY] / np.sqrt(spread)))
+    """0 with no overlap or no variance, and where it is only rounding."""
+    if min(sums[neighbour, XX], sums[neighbour, YY]) < 1e-10:
+        return 0.0
+    found = sums[neighbour, XY] / np.sqrt(np.float64(sums[neighbour, XX]) * sums[neighbour, YY])
+    return 0.0 if abs(found) < 1e-6 else min(1.0, max(-1.0, float(found)))
 
 
 @vector_kernel

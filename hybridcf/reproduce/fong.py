@@ -77,7 +77,7 @@ def agreement(predicted: Floats, actual: Floats) -> tuple[float, float, float]:
 
 
 def experiments(fold: Fold, rng: np.random.Generator, step: Callable[[str], None]) -> list[Table]:
-    state, test = (_with_the_papers_attributes(fold) if fold.is_published else fold).load()
+    state, test = (with_the_papers_attributes(fold) if fold.is_published else fold).load()
     test = test.take((test.users >= 0) & (test.items >= 0))
     subjects = _draw_users(state, test, rng)
     by_count: dict[str, dict[int, list[float]]] = {}
@@ -106,7 +106,7 @@ def experiments(fold: Fold, rng: np.random.Generator, step: Callable[[str], None
     return _tables(f"Means over {len(subjects)} random users of {fold.name}", weights, rows, by_count)
 
 
-def _with_the_papers_attributes(fold: Fold) -> Fold:
+def with_the_papers_attributes(fold: Fold) -> Fold:
     """The 18 real genres and the seven credits."""
 
     def kept(item: Item) -> Item:

@@ -50,14 +50,15 @@ class PreferenceModel(Model):
 
     def shortlist(self, subject: Subject, allowed: Bools, now: float) -> tuple[Indices, Doubles]:
         pool, influences = self._neighbours(subject)
-        is_rated = rated_by_neighbours(self.state.ratings.by_user.lists, pool.users[influences[0] > 0], len(allowed))
-        items = np.flatnonzero(is_rated & allowed).astype(np.int32)
+        items = np.flatnonzero(self._has_votes(pool, influences) & allowed).astype(np.int32)
         return items, self._predict(pool, influences, items)
 
+    def score(self, subject: Subject, items: Indices, now: float) -> Doubles:
+        return sum(self._signals(subject, items).values(), np.zeros(len(items)))
+
     def explain(self, subject: Subject, items: Indices, now: float) -> list[Explanation]:
-        pool, influences = self._neighbours(subject)
-        votes = self._predict(pool, influences, items) - pool.mean
-        return [Explanation({"user_mean": pool.mean, "similar_users": vote}, {}) for vote in votes.tolist()]
+        signals = self._signals(subject, items)
+        return [Explanation({name: part.item(k) for name, part in signals.items()}, {}) for k in range(len(items))]
 
     def tune(self, window: TuningWindow, rng: np.random.Generator, deadline: float) -> Round:
         return run_round(window, self._pools.names, self._genes(self.weights)[0], rng, deadline)
@@ -69,6 +70,20 @@ class PreferenceModel(Model):
     def _neighbours(self, subject: Subject) -> tuple[Pool, Floats]:
         pool, weights = self._pools.of(subject), self.state.personal_weights.get(subject.user, self.weights)
         return pool, influences_of(pool, self._genes(weights), NEARER_HALF)
+
+    def _has_votes(self, pool: Pool, influences: Floats) -> Bools:
+        neighbours = pool.users[influences[0] > 0]
+        return rated_by_neighbours(self.state.ratings.by_user.lists, neighbours, len(self.state.items))
+
+    def _signals(self, subject: Subject, items: Indices) -> dict[str, Doubles]:
+        """A list is the neighbours' items, so any other scores below the scale."""
+        pool, influences = self._neighbours(subject)
+        below_scale = self.state.seen_range[0] - 1 - pool.mean
+        return {
+            "user_mean": np.full(len(items), pool.mean),
+            "similar_users": self._predict(pool, influences, items) - pool.mean,
+            "rated_by_no_neighbour": np.where(self._has_votes(pool, influences)[items], 0, below_scale),
+        }
 
     def _predict(self, pool: Pool, influences: Floats, items: Indices) -> Doubles:
         known, places = np.unique(items[items >= 0], return_inverse=True)

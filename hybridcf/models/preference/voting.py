@@ -59,7 +59,7 @@ def pearson_influences(pool: Pool, n_neighbours: int) -> Floats:
     """The paper's baseline: the most correlated users are the neighbours, and count by their correlation."""
     influences = np.maximum(pool.pearsons, 0)
     if len(influences) > n_neighbours:
-        influences[influences < np.sort(influences)[-n_neighbours]] = 0
+        influences[influences < np.sort(influences)[-n_neighbours] - 1e-6] = 0
     return influences[None]
 
 
