@@ -108,6 +108,7 @@ def test_a_look_up_explains_the_list_and_keeps_markup_as_text(page):
     assert look_up(page, MARKUP).count(MARKUP) == 3
     assert count(page, "#answer ol li") == 10
     assert text_of(page, "#answer .title").endswith(MARKUP)
+    assert MARKUP in text_of(page, "#answer .because", "Because of")
     assert count(page, "#answer .signals i") >= 10
     assert count(page, "main img") == 0
 

@@ -45,19 +45,30 @@ function roundsTable(rounds) {
   );
 }
 
-// Names such as rank.trending are listed under the part before their last dot.
+// A name such as rank.trending.in_session is listed as "trending" under "rank · in_session": its label is the part
+// that the most names differ by alone.
+function splitNames(names) {
+  const readings = (name) => name.split(".").map((label, k, parts) => ({
+    label,
+    group: parts.filter((_, other) => other !== k).join(" · "),
+  }));
+  const sizes = new Map();
+  for (const { group } of names.flatMap(readings)) sizes.set(group, (sizes.get(group) ?? 0) + 1);
+  return names.map((name) => readings(name).reduce((a, b) => (sizes.get(a.group) > sizes.get(b.group) ? a : b)));
+}
+
 function weightCells(live, versions) {
   const earlier = versions.filter((entry) => entry.version < live.version);
   const groups = new Map();
-  for (const [name, value] of Object.entries(live.weights)) {
+  const split = splitNames(Object.keys(live.weights));
+  for (const [k, [name, value]] of Object.entries(live.weights).entries()) {
     const history = [...earlier, live].filter((entry) => name in entry.weights);
     const described = history.slice(-12).map((entry) => `version ${entry.version}: ${rough(entry.weights[name])}`);
-    const cut = name.lastIndexOf(".");
-    const group = name.slice(0, Math.max(cut, 0));
+    const { group, label } = split[k];
     groups.set(group, [...(groups.get(group) ?? []), html(
       "li",
       {},
-      html("span", { class: "name", title: name }, name.slice(cut + 1)),
+      html("span", { class: "name", title: name }, label),
       html("strong", {}, rough(value)),
       sparkline(history.map((entry) => entry.weights[name]), described.join("\n")),
     )]);

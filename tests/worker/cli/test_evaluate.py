@@ -1,6 +1,5 @@
 import json
 
-from hybridcf import Recommender
 from hybridcf.generated import generate
 from tests.commands import error_of, output_of
 
@@ -13,7 +12,7 @@ def test_it_compares_the_models_with_the_baselines(tmp_path):
     result = json.loads((tmp_path / "out/evaluation.json").read_text())
     assert (result["rating_range"], result["liked_from"]) == ([0, 10], 7.5)
     for group in ("all", "new", "established"):
-        assert list(result["groups"][group]["scores"]) == [*Recommender().models, "popular", "trending"]
+        assert list(result["groups"][group]["scores"]) == ["adaptive", "threshold", "preference", "popular", "trending"]
     scores = result["groups"]["all"]["scores"]
     assert scores["adaptive"]["ndcg_over_baseline"]["low"] > 0
     assert scores["adaptive"]["rmse"]["value"] < scores["popular"]["rmse"]["value"]
