@@ -13,7 +13,7 @@ from hybridcf.files.cells import NO_VALUE, plain_spaces, read_ids
 from hybridcf.files.columns import Columns, is_among
 from hybridcf.files.dates import DateReader
 from hybridcf.files.options import ReadOptions
-from hybridcf.files.report import Report, counted, quoted
+from hybridcf.files.report import FileError, Report, counted, quoted
 from hybridcf.files.structured import is_null
 from hybridcf.files.table import Batch, Table
 from hybridcf.messages.encoding import encode
@@ -23,6 +23,8 @@ from hybridcf.messages.values import check_title, clean_attributes
 
 _FLAGS = BOOLEANS | {"1": True, "0": False, "y": True, "n": False, "t": True, "f": False}
 _TYPE_NAMES = {str: "text", bool: "yes or no", int: "number", float: "number", list: "list"}
+# With more repeats than this for each id, a file is likelier to hold ratings under names that we do not know.
+_USUAL_REPEATS = 0.25
 # Leaves room for the title, the id and the time.
 _MAX_ATTRIBUTE_BYTES = MAX_MESSAGE_BYTES - 32 * 1024
 
@@ -60,6 +62,13 @@ class Catalogue:
                     fields[name] = change.time, value
             if change.attributes and not change.attributes.keys() <= types.keys():
                 types = {name: type(value) for name, value in change.attributes.items()} | types
+        is_events = table.cells == "exported" or columns.attributes in table.names
+        if n_repeats > max(2, _USUAL_REPEATS * len(own)) and not is_events and not options.kind:
+            raise FileError(
+                f"{table.file}: {n_repeats:,} rows repeat an earlier {columns.user or columns.item}. If these are "
+                "ratings, name their columns with --user-column, --item-column and --rating-column. To keep only the "
+                f"newest row of each id, pass --kind {columns.kind}."
+            )
         for subject, fields in own.items():
             joined = self._fields.setdefault(subject, {})
             if "attributes" in fields and "attributes" in joined:

@@ -80,4 +80,6 @@ def _as_text(result: "Evaluation") -> str:
         lines += ["", f"{presentation.group_title(result, name)}: {sizes if group.n_users else 'no cases'}"]
         if group.n_users:
             lines += filter(None, [table(presentation.rows(result, group)), presentation.verdict(group)])
+    if not result.groups["all"].n_lists:
+        lines += ["", "None of the latest ratings counts as liked, so no list was judged. Is --rating-max right?"]
     return "\n".join(lines)

@@ -87,6 +87,14 @@ def test_files_are_joined_by_id_and_a_repeated_id_is_reported(tmp_path):
     assert [row.reason for row in report.examples] == ["repeats the header"]
 
 
+def test_ratings_under_unknown_names_are_not_taken_for_users(read):
+    content = "customer,artikel,note\n" + "".join(f"c{k % 2},a{k},4\n" for k in range(6))
+    with pytest.raises(FileError, match=r"4 rows repeat an earlier customer.*--item-column.*--kind users"):
+        read(content)
+    assert len(read(content, item_column="artikel", rating_column="note")[0]) == 6
+    assert read(content, kind="users")[0].users["c1"] == {"artikel": "a5", "note": 4}
+
+
 def test_a_file_of_events_means_what_it_would_on_the_topic(tmp_path):
     events = [
         {"item_id": "a", "title": "New", "timestamp": 1_600_000_020},
