@@ -3,6 +3,7 @@
 import csv
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -23,6 +24,7 @@ CHUNK_CHARACTERS = 1 << 21
 
 _SEPARATORS = (",", ";", "\t", "|")
 _HEADER_WITHIN_LINES = 50
+_LONGEST_CELL = 1 << 24
 _PADDING = " \t\n\r\0\xa0\u200b\u3000\ufeff"
 
 
@@ -52,16 +54,17 @@ def find_dialect(source: Source, options: ReadOptions, report: Report) -> Dialec
         raise FileError(f"{source} is empty.")
     separators = (options.separator,) if options.separator else _SEPARATORS
     candidates = [
-        (number, separator, _header_names(line, separator))
+        _candidate(head, number, separator, options.quotes)
         for number, line in enumerate(head, 1)
         for separator in separators
         if line.strip()
     ]
     if options.columns:
         names = tuple(map(column_name, options.columns))
-        _, separator, _ = min(candidates, key=lambda candidate: abs(len(candidate[2]) - len(names)))
+        separator = min(candidates, key=lambda candidate: abs(len(candidate[1].names) - len(names)))[1].separator
         return Dialect(_distinct(source, names), separator, encoding, options.quotes)
-    number, separator, names = max(candidates, key=lambda c: (header_score(c[2], options), len(c[2]), -c[0]))
+    number, best = max(candidates, key=lambda c: (header_score(c[1].names, options), len(c[1].names), -c[0]))
+    names, separator = best.names, best.separator
     if not header_score(names, options):
         first = next(line for line in head if line.strip())
         raise FileError(
@@ -74,15 +77,17 @@ def find_dialect(source: Source, options: ReadOptions, report: Report) -> Dialec
         names = names[:-1]
     if "" in names:
         report.notes.append(f"{source}: left out {counted(names.count(''), 'column')} without a name")
-    return Dialect(_distinct(source, names), separator, encoding, options.quotes, number)
+    return Dialect(_distinct(source, names), separator, encoding, options.quotes, best.n_skipped)
 
 
-def _header_names(line: str, separator: str) -> tuple[str, ...]:
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except (csv.Error, TypeError, ValueError):  # an overlong cell, or a separator such as "::"
-        cells = line.split(separator)
-    return tuple(map(column_name, cells))
+def _candidate(head: list[str], number: int, separator: str, quotes: bool) -> tuple[int, Dialect]:
+    """The row that starts on line `number`, read as a header. A quoted name may run over several lines."""
+    cells, last = head[number - 1].split(separator), number
+    if quotes and len(separator) == 1:
+        with suppress(csv.Error, ValueError):
+            reader = csv.reader(head[number - 1 :], delimiter=separator, skipinitialspace=True, strict=True)
+            cells, last = next(reader), number - 1 + reader.line_num
+    return number, Dialect(tuple(map(column_name, cells)), separator, n_skipped=last)
 
 
 def _distinct(source: Source, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -111,6 +116,7 @@ def read_batches(source: Source, dialect: Dialect, table: Table, report: Report)
 
 def _quoted_rows(chunk: str, lines: Lines, first: int, separator: str, file: str) -> tuple[Any, NDArray[np.int64]]:
     """The rows that start in `chunk`. The last may hold a line break, and go on in `lines`."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     own = [line + "\n" for line in chunk[:-1].split("\n")]
     reader = csv.reader(chain(own, iter(lines.read, "")), delimiter=separator, skipinitialspace=True, strict=True)
     rows: list[tuple[str, ...]] = []
