@@ -2,17 +2,15 @@
 
 import os
 import subprocess
-import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 
-from worker.local.stack import as_environment
+from worker.local.stack import HYBRIDCF, as_environment
 
 ROOT = Path(__file__).parent.parent
-HYBRIDCF = [sys.executable, "-m", "worker"]
 
 
 def environment(settings=None, **variables):

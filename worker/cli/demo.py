@@ -21,6 +21,8 @@ from worker.settings import Settings
 if TYPE_CHECKING:
     from hybridcf.files import Dataset, ReadOptions
 
+TUNE_BUDGET_S = 8.0  # Someone is watching.
+
 
 def _port_option(name: str, usual: int) -> typer.models.OptionInfo:
     option: typer.models.OptionInfo = typer.Option(
@@ -44,17 +46,23 @@ def demo(
     Without PATH it uses a generated catalogue. It stays up until Ctrl-C, and keeps nothing.
     """
     from worker.local import LocalStack, free_port
+    from worker.local.stack import compiling
     from worker.tour import Tour, stage
 
     stop_on_signals()
     data, settings = _load(paths, options, settings)
     if settings.http_port == Settings.http_port:
         settings = dataclasses.replace(settings, http_port=free_port(settings.http_port))
+    if settings.tune_budget_s == Settings.tune_budget_s:
+        settings = dataclasses.replace(settings, tune_budget_s=TUNE_BUDGET_S)
     with _scratch_folder() as folder, contextlib.ExitStack() as cleanup:
         stack = LocalStack(folder, kafka_port or free_port(KAFKA_PORT), redis_port or free_port(REDIS_PORT))
-        with stage("Starting Apache Kafka and Redis"):
-            cleanup.enter_context(stack)
-        with stage("Starting a worker (its first start compiles the kernels)"):
+        with compiling() as compiler:
+            with stage("Starting Apache Kafka and Redis"):
+                cleanup.enter_context(stack)
+            with stage("Compiling the kernels (the first time only)"):
+                compiler.wait()
+        with stage("Starting a worker"):
             stack.start_workers(settings)
         user_id = Tour(stack.connect(settings), data, generated=not paths).run()
         if not then_exit:

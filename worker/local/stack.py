@@ -4,11 +4,12 @@ import dataclasses
 import fcntl
 import http.client
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -17,10 +18,22 @@ from worker.local.redis import LocalRedis
 from worker.local.server import LOOPBACK, LocalStackError, Server
 from worker.settings import Settings, variable
 
+HYBRIDCF = (sys.executable, "-m", "worker")
+
 
 def as_environment(settings: Settings) -> dict[str, str]:
     """The variables that give a command these settings."""
     return {variable(name): str(value) for name, value in dataclasses.asdict(settings).items()}
+
+
+@contextmanager
+def compiling() -> Iterator[subprocess.Popen[bytes]]:
+    """Compile the kernels meanwhile: once for all workers, and while Kafka downloads. A worker reports any failure."""
+    with subprocess.Popen([*HYBRIDCF, "compile"], stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 class LocalWorker(Server):
@@ -41,7 +54,7 @@ class LocalWorker(Server):
         return os.environ | as_environment(self.settings)
 
     def prepare(self) -> Sequence[str]:
-        return [sys.executable, "-m", "worker", "worker"]
+        return [*HYBRIDCF, "worker"]
 
     def is_ready(self) -> bool:
         try:

@@ -2,26 +2,25 @@ import signal
 import socket
 
 import pytest
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient
 from redis import Redis
 
-from tests.commands import HYBRIDCF, error_of, running, survivors
+from tests.commands import HYBRIDCF, error_of, output_of, running, survivors
 from worker.local import LocalRedis, LocalStackError, free_port, programs
 
 
-def dev(folder, kafka_port, redis_port):
-    ports = ["--kafka-port", kafka_port, "--redis-port", redis_port]
-    return running([*HYBRIDCF, "dev", "--dir", folder, *ports, "--workers", 0], until="Ready.")
+def dev(folder, kafka_port, redis_port, workers):
+    ports = ["--kafka-port", kafka_port, "--redis-port", redis_port, "--http-port", free_port()]
+    return running([*HYBRIDCF, "dev", "--dir", folder, *ports, "--workers", workers], until="Ready.")
 
 
 def test_dev_keeps_its_data_and_leaves_no_process_however_it_ends(tmp_path):
     folder, kafka_port, redis_port = tmp_path / "with space", free_port(), free_port()
     kafka = {"bootstrap.servers": f"127.0.0.1:{kafka_port}", "log_level": 0}
 
-    with dev(folder, kafka_port, redis_port) as (process, printed):
+    with dev(folder, kafka_port, redis_port, workers=1) as (process, printed):
         assert f"export HYBRIDCF_KAFKA=127.0.0.1:{kafka_port} " in printed
-        admin = AdminClient(kafka)
-        admin.create_topics([NewTopic("kept", 1)])["kept"].result(60)
+        assert "Ratings" in output_of("status", "--kafka", kafka["bootstrap.servers"], "--timeout-s", 60)
         Redis(port=redis_port).set("kept", "yes")
         assert "in use by another stack" in error_of("dev", "--dir", folder)
         children = process.children(recursive=True)
@@ -31,13 +30,13 @@ def test_dev_keeps_its_data_and_leaves_no_process_however_it_ends(tmp_path):
         assert process.wait(60) == 0
         assert survivors(children, patience_s=0) == []
 
-    with dev(folder, kafka_port, redis_port) as (process, _):
-        assert "kept" in AdminClient(kafka).list_topics(timeout=60).topics
+    with dev(folder, kafka_port, redis_port, workers=0) as (process, _):
+        assert "hybridcf.ratings" in AdminClient(kafka).list_topics(timeout=60).topics
         assert Redis(port=redis_port).get("kept") == b"yes"
         children = process.children(recursive=True)
         next(child for child in children if child.name().endswith("-server")).kill()
         assert process.stdout.readline().startswith("Redis has stopped.")
-        assert "kept" in AdminClient(kafka).list_topics(timeout=60).topics
+        assert "hybridcf.ratings" in AdminClient(kafka).list_topics(timeout=60).topics
         process.kill()
         assert survivors(children) == []
 
