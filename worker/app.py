@@ -25,6 +25,7 @@ from worker import logs
 from worker.health import Health, Step
 from worker.http import HttpServer
 from worker.membership import BEAT_EVERY_S
+from worker.memory import release_freed
 from worker.node import Node
 from worker.settings import Settings, variable
 
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 _FAUST_LOG = logging.getLogger("faust")
 
 STOP_WITHIN_S = 8.5
+RELEASE_EVERY_S = 30.0
 # A consumer's thread needs the GIL for a moment to hand a request over. Python's default would make it wait 5 ms.
 SWITCH_INTERVAL_S = 0.0005
 
@@ -89,6 +91,7 @@ class App(faust.App):
         self.web_server(Web(HttpServer(settings, health, lambda: self.node)))
         self.agent(self._orders, name="tuner")(self._tune)
         self.timer(BEAT_EVERY_S, name="heartbeat", traced=False)(self._beat)
+        self.timer(RELEASE_EVERY_S, name="memory", traced=False)(self._release_memory)
         self.timer(BEAT_EVERY_S, name="tuning", traced=False)(self._order_tuning)
 
     async def on_first_start(self) -> None:
@@ -117,6 +120,9 @@ class App(faust.App):
     async def _beat(self) -> None:
         if self.node is not None:
             await self._health.attempt("heartbeat", self.node.membership.beat)
+
+    async def _release_memory(self) -> None:
+        await asyncio.to_thread(release_freed)
 
     async def _order_tuning(self) -> None:
         async def check() -> None:

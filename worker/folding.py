@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+from redis import ResponseError
+
 from hybridcf.errors import RequestError
 from hybridcf.messages.encoding import encode
 from hybridcf.state.records import TABLES
@@ -19,7 +21,7 @@ from worker.membership import Membership
 from worker.replica import Replica
 from worker.settings import Settings
 from worker.snapshot import Copy
-from worker.store import Head, Store, number, scripts
+from worker.store import Head, Store, StoreError, number, scripts
 from worker.store.connection import connect_blocking
 from worker.store.head import new_token
 from worker.store.keys import Keys
@@ -85,11 +87,11 @@ class Folder:
             async with copy.whole:
                 if (position := number(copy.position)) <= number(head.folded):
                     return
-                copy.unfolded_records.update(copy.records.take_changed())
-                copy.unfolded_profiles.update(copy.engine.take_changed_profiles().tolist())
+                copy.unfolded_records.append(copy.records.take_changed())
+                copy.unfolded_profiles.append(copy.engine.take_changed_profiles())
                 child = Child(lambda: write_fold(self._store.settings, copy, head), niceness=5)
             if await child.result(TIMEOUT_S):
-                copy.base, copy.unfolded_records, copy.unfolded_profiles = position, set(), set()
+                copy.base, copy.unfolded_records, copy.unfolded_profiles = position, [], []
         except ChildError as error:
             log.warning("Could not fold the journal, and will try again: %s", error)
         ended = time.monotonic()
@@ -104,7 +106,7 @@ def write_fold(settings: Settings, copy: Copy, head: Head) -> bool:
         writes = chain(
             _directory(redis, keys, "user", state.users.ids, head.n_user_ids),
             _directory(redis, keys, "item", state.items.ids, head.n_item_ids),
-            ((table, field, copy.records.dump(table, field)) for table, field in copy.unfolded_records),
+            ((table, field, copy.records.dump(table, field)) for table, field in set(chain(*copy.unfolded_records))),
             _profiles(copy),
         )
         try:
@@ -117,8 +119,10 @@ def write_fold(settings: Settings, copy: Copy, head: Head) -> bool:
             }
             arguments = [head.folded, copy.position, length, *chain(*fields.items())]
             return bool(redis.eval(scripts.COMMIT_FOLD, len(touched), *touched, *arguments))
-        finally:
+        except ResponseError as error:
             redis.unlink(staged)
+            # The library's message quotes the command, which holds users' data.
+            raise StoreError(f"Redis refused the fold ({type(error).__name__})") from None
 
 
 def _directory(redis: Any, keys: Keys, side: str, ids: list[str | None], n_listed: int) -> Iterator[Write]:
@@ -137,7 +141,7 @@ def _directory(redis: Any, keys: Keys, side: str, ids: list[str | None], n_liste
 
 
 def _profiles(copy: Copy) -> Iterator[Write]:
-    for index in copy.unfolded_profiles:
+    for index in set(chain(*copy.unfolded_profiles)):
         if (user_id := copy.engine.state.users.ids[index]) is not None:
             try:
                 yield "profiles", user_id, encode(copy.engine.profile(user_id))

@@ -56,7 +56,11 @@ class Ingest:
             # After a failed write, the batch is still here and its dead letters are out. Writing it again is harmless.
             if self._unstored is None:
                 await self._check()
-                await self._read()
+                try:
+                    self._unstored = await self._read()
+                except KafkaException:
+                    self._in_step = False  # Whatever had been read is dropped, so it must be read again.
+                    raise
             if self._unstored is not None:
                 await self._write(self._unstored)
                 self._unstored = None
@@ -132,7 +136,7 @@ class Ingest:
             self._reader.consumer.assign(_as_kafka(starts))
         self._fields, self._stored, self._next_offsets, self._in_step = fields, stored, starts, True
 
-    async def _read(self) -> None:
+    async def _read(self) -> Batch | None:
         batch = Batch(self._settings)
         records = await self._reader.read(STEP_RECORDS)
         while records:
@@ -148,13 +152,11 @@ class Ingest:
                 # The topic may be a new one, and its id must be known before its offsets are trusted.
                 await self._cluster.watch()
         if not self._in_step:
-            return
+            return None
         if batch.rejected:
             # First, because a record below the stored offsets is never looked at again.
-            self._in_step = False
             await self._writer.deliver([partial(self._letters.send, self._writer, *each) for each in batch.rejected])
-            self._in_step = True
-        self._unstored = batch
+        return batch
 
     async def _write(self, batch: Batch) -> None:
         offsets = {

@@ -20,6 +20,7 @@ from worker.folding import Folder
 from worker.ingest import Ingest
 from worker.kafka.cluster import Cluster
 from worker.membership import Membership
+from worker.memory import release_freed
 from worker.pacing import Pacer
 from worker.quality import LiveQuality
 from worker.replica import Replica, open_copy
@@ -28,7 +29,7 @@ from worker.rows import RowRefresher
 from worker.settings import Settings
 from worker.snapshot import Copy
 from worker.store import Store, explained
-from worker.store.weights import live_weights, round_history, weight_history
+from worker.store.weights import StoredWeights, live_weights, round_history, weight_history
 from worker.tuner import Tuner
 from worker.weights_topic import WeightsTopic
 
@@ -61,6 +62,7 @@ class Node:
             topic = WeightsTopic(store)
             await warming
             copy = await open_copy(store, topic, pacer)
+        release_freed()
         node = cls(store, cluster, topic, pacer, copy)
         # A full collection would walk numba's objects, and hold requests up for as long as that takes.
         gc.freeze()
@@ -98,7 +100,9 @@ class Node:
         except (RedisError, TimeoutError):
             live, history, rounds = {}, [], []
         seconds = sorted(metrics.RECENT_SECONDS)
-        in_use = {model: self.replica.copy.engine.weights(model) for model in self.replica.copy.engine.models}
+        models = self.replica.copy.engine.models
+        history += [StoredWeights(name, weights=model.default_weights()) for name, model in models.items()]
+        in_use = {model: self.replica.copy.engine.weights(model) for model in models}
         return {
             "namespace": self.store.settings.namespace,
             "time": time.time(),

@@ -82,6 +82,7 @@ class RequestServer:
         self._meter = Meter(self.via)
         self._progress: defaultdict[int, Progress] = defaultdict(Progress)
         self._waiting: set[asyncio.Task[None]] = set()
+        self._outbox: list[tuple[Asked, str, Answer[Any]]] = []
         self._stored_at = self._turn_began = 0.0
         self._is_closing = False
         self._serving = asyncio.Lock()
@@ -106,6 +107,7 @@ class RequestServer:
         async with self._serving:
             if self._waiting:
                 await asyncio.wait(self._waiting, timeout=AFTER_TIMEOUT_S + 0.5)
+            self._empty_outbox()
             await self._writer.drain(1)
             await self._reader.close()
 
@@ -124,6 +126,7 @@ class RequestServer:
         for record, done in begun:
             await self._take_turn()
             self._handle(record, done)
+        self._empty_outbox()
 
     async def _take_turn(self) -> None:
         if time.perf_counter() - self._turn_began > LIVE_SLICE_S:
@@ -170,7 +173,15 @@ class RequestServer:
 
     def _send(self, asked: Asked, topic: str, answer: Answer[Any]) -> None:
         self._meter.count(answer, asked.started)
-        self._writer.send(topic, *_as_record(asked, answer), asked.done, partial(_too_large, asked))
+        if not self._outbox:
+            asyncio.get_running_loop().call_soon(self._empty_outbox)
+        self._outbox.append((asked, topic, answer))
+
+    def _empty_outbox(self) -> None:
+        """A turn's answers go together, because waking the producer's thread costs more than an answer does."""
+        outbox, self._outbox = self._outbox, []
+        for asked, topic, answer in outbox:
+            self._writer.send(topic, *_as_record(asked, answer), asked.done, partial(_too_large, asked))
 
     def _store_offsets(self) -> None:
         self._stored_at = time.monotonic()

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -42,10 +42,10 @@ class Copy:
         self.position = head.folded
         self.offsets: dict[str, int] = json.loads(head.folded_offsets)
         self.n_events = 0
-        # What has changed since the entry numbered `base`, once a fold has taken it from the engine and failed.
+        # What has changed since the entry numbered `base`, kept until a fold succeeds. Only its child iterates them.
         self.base = number(head.folded)
-        self.unfolded_records: set[tuple[str, bytes]] = set()
-        self.unfolded_profiles: set[int] = set()
+        self.unfolded_records: list[Iterable[tuple[str, bytes]]] = []
+        self.unfolded_profiles: list[Iterable[int]] = []
         self.engine.take_changed_profiles()
         # Held while an entry is half applied.
         self.whole = asyncio.Lock()

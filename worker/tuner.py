@@ -1,5 +1,6 @@
 """The tuning agent's work: when a round is due, and what becomes of its outcome."""
 
+import contextlib
 import logging
 import secrets
 import time
@@ -7,6 +8,7 @@ from functools import partial
 from itertools import islice
 
 import msgspec
+from confluent_kafka import KafkaException
 
 from hybridcf.messages.rounds import Round, Weights
 from worker import metrics
@@ -57,15 +59,17 @@ class Tuner:
             self._published = versions
 
     async def run(self, order: int) -> None:
-        await self._topic.reconcile()
         events = self._events()
+        # A full Redis refuses this, and so no round is run whose outcome could not be stored.
+        await self._store.redis.hset(self._store.keys.tuning, "started", time.time())
         for model in self._replica.copy.engine.models:
             stored = await self._tune(model, order)
             await remember_round(self._store, stored)
             outcome = "failed" if stored.failed else stored.round.outcome
             metrics.ROUNDS.labels(model, outcome).inc()
-            log.info("Tuned %s: %s, at version %d. %s", model, outcome, stored.version, stored.round.reason)
-        await self._topic.reconcile()
+            log.info("Tuned %s: %s, at version %d: %s.", model, outcome, stored.version, stored.round.reason)
+        with contextlib.suppress(KafkaException):  # Then `publish` does it later.
+            await self._topic.reconcile()
         noted = {"finished": order, "time": time.time(), "events": events}
         await self._store.redis.hset(self._store.keys.tuning, mapping=noted)
 
@@ -74,9 +78,17 @@ class Tuner:
         return str(sum(self._replica.copy.offsets.values()))
 
     async def _tune(self, model: str, order: int) -> StoredRound:
+        async def noted(result: Round, failed: bool = False) -> StoredRound:
+            version = (await weights_of(self._store, model)).version
+            return StoredRound(time.time(), order, version, msgspec.structs.replace(result, personal={}), failed)
+
+        try:
+            await self._topic.reconcile()
+        except KafkaException:
+            return await noted(Round(model, "skipped", "Kafka is away, so the next version is unknown"), failed=True)
         live = await weights_of(self._store, model)
         if live.pinned:
-            return StoredRound(time.time(), order, live.version, Round(model, "skipped", "The weights are pinned."))
+            return await noted(Round(model, "skipped", "the weights are pinned"))
         if (head := await self._store.head()) is not None:
             await self._replica.reach(head.last, timeout_s=30)
         copy, budget_s = self._replica.copy, self._store.settings.tune_budget_s
@@ -87,12 +99,10 @@ class Tuner:
             result = await child.result(budget_s + GRACE_S)
         except ChildError as error:
             log.error("The tuning round of %s failed: %s", model, error)
-            failure = Round(model, "skipped", "The round failed. The worker's log says why.")
-            return StoredRound(time.time(), order, live.version, failure, failed=True)
+            return await noted(Round(model, "skipped", "the worker's log says why"), failed=True)
         if copy is not self._replica.copy or not await self._make_live(live, result):
-            result.outcome, result.reason = "kept", "The live weights or the stored state changed during the round."
-        version = (await weights_of(self._store, model)).version
-        return StoredRound(time.time(), order, version, msgspec.structs.replace(result, personal={}))
+            result.outcome, result.reason = "kept", "the live weights or the stored state changed during the round"
+        return await noted(result)
 
     async def _make_live(self, live: StoredWeights, result: Round) -> bool:
         if result.outcome == "promoted":

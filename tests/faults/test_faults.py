@@ -19,7 +19,7 @@ from confluent_kafka.cimpl import TopicPartition
 from hybridcf.models import MODELS
 from tests.commands import error_of, output_of
 from tests.faults.conftest import CHAOS, SEED
-from tests.wire import eventually, fetch, metric, outcome, post
+from tests.wire import eventually, fetch, metric, outcome, post, stored_bytes
 
 chaos_only = pytest.mark.skipif(not CHAOS, reason="runs in `make chaos`")
 
@@ -182,6 +182,20 @@ def test_two_workers_that_both_lead_tune_and_fold_safely(system):
         assert len({json.dumps(message) for message in messages}) == len(set(numbers)), "one set of weights a version"
 
 
+@chaos_only
+def test_under_traffic_an_erased_id_leaves_redis_within_a_minute(system):
+    def is_stored():
+        return b"secret-user" in b"".join(stored_bytes(system.stored, "hybridcf").values())
+
+    system.stored.config_set("rdbcompression", "no")
+    with system.traffic.flowing():
+        system.wire.publish("users", {"user_id": "secret-user", "attributes": {"age": 30}})
+        eventually(lambda: system.stored.hexists("hybridcf:profiles", "secret-user") and is_stored())
+        system.wire.publish("users", None, key="secret-user")
+        eventually(lambda: not is_stored(), patience_s=60)
+    system.verify_folded()
+
+
 def test_while_redis_is_away_answers_go_on_and_ingest_waits(system):
     with system.traffic.flowing():
         system.redis.kill()
@@ -253,7 +267,8 @@ def test_kafka_is_killed_and_restarted(system):
         assert post(system.workers[0], user_id="u1")["items"]
         if CHAOS:
             eventually(lambda: system.total("hybridcf_kafka_up") == 0)
-            time.sleep(30)
+            assert "Tuning failed" in error_of("tune", settings=system.settings)
+            time.sleep(15)
         system.kafka.start()
     system.verify()
     assert system.wire.ids(user_id="u1")

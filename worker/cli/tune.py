@@ -24,7 +24,7 @@ def tune(settings: Settings, as_json: AsJson = False) -> None:
     else:
         print("\n".join(map(describe, rounds)))
     if failed := [stored.round.model for stored in rounds if stored.failed]:
-        raise HybridcfError(f"Tuning failed for {', '.join(failed)}. The live weights stay; the worker's log says why.")
+        raise HybridcfError(f"Tuning failed for {', '.join(failed)}. The live weights stay; see the worker's log.")
 
 
 def run_rounds(settings: Settings) -> list["StoredRound"]:
@@ -39,7 +39,7 @@ def describe(stored: "StoredRound") -> str:
     before, after = result.metrics.replaced, result.metrics.new
     figures = ", ".join(f"{name} {before[name]:.4f} -> {after[name]:.4f}" for name in after if name in before)
     outcome = "failed" if stored.failed else result.outcome
-    line = f"{result.model}: {outcome}, version {stored.version} is live. {result.reason}"
+    line = f"{result.model}: {outcome}, version {stored.version} is live ({result.reason})"
     return f"{line}\n  held out: {figures} ({result.seconds:.1f} s)" if figures else line
 
 
