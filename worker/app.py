@@ -115,7 +115,8 @@ class App(faust.App):
             Loop("bulk requests", node.bulk_requests.step, self._health),
         ):
             await self.add_runtime_dependency(loop)
-        log.info("Serving on port %d, with %d ratings.", self._settings.http_port, node.status().n_ratings)
+        about = node.membership.worker_id, self._settings.http_port, node.status().n_ratings
+        log.info("Serving as %s on port %d, with %d ratings.", *about)
 
     async def _beat(self) -> None:
         if self.node is not None:

@@ -43,8 +43,11 @@ class Membership:
 
     async def beat(self) -> None:
         started, applied = time.monotonic(), number(self._replica.copy.position)
+        # A worker that has stopped following the journal cannot fold it, so it lets its lease run out.
+        is_behind = self.head is not None and applied < number(self.head.last)
+        is_stuck = is_behind and started - self._replica.changed_at > LEASE_S
         try:
-            self.census = await self._store.census(self.worker_id, applied)
+            self.census = await self._store.census(self.worker_id, applied, bid=not is_stuck)
             head = await self._store.head()
             if started - self._memory_at > _MEMORY_EVERY_S:
                 self._memory_at, memory = started, await self._store.redis.info("memory")

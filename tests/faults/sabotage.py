@@ -1,6 +1,7 @@
 """Runs a real worker that misbehaves at an exact step, once a file named after the fault appears in its folder."""
 
 import asyncio
+import contextlib
 import os
 import signal
 import sys
@@ -20,9 +21,13 @@ WORKER_PID = os.getpid()
 
 def strike(step):
     for action, number in (("kill", signal.SIGKILL), ("freeze", signal.SIGSTOP)):
-        if (order := Path(f"{action}-{step}")).exists():
-            order.unlink()
-            os.kill(WORKER_PID, number)
+        # An order in the folder above is for any worker, and only one of them can remove it.
+        for folder in (".", ".."):
+            with contextlib.suppress(FileNotFoundError):
+                Path(folder, f"{action}-{step}").unlink()
+                os.kill(WORKER_PID, number)
+                if os.getpid() != WORKER_PID:
+                    os._exit(1)
 
 
 def around(owner, method, step):
@@ -59,9 +64,7 @@ def sabotage():
 
     def staging(*arguments):
         length = stage(*arguments)
-        if Path("kill-after-staging").exists():
-            strike("after-staging")
-            os._exit(1)
+        strike("after-staging")
         return length
 
     def tuning(*arguments, **options):

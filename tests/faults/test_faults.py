@@ -46,10 +46,8 @@ def asking(system):
 
 def kill_one(system, fault):
     """Whichever worker comes to that step first dies there."""
-    orders = [worker.order(fault) for worker in system.workers]
+    system.workers[0].order(f"../{fault}")
     eventually(lambda: not all(worker.running for worker in system.workers))
-    for order in orders:
-        order.unlink(missing_ok=True)
 
 
 def versions(worker):
@@ -133,10 +131,13 @@ def test_a_stalled_worker_fails_its_health_check(system):
 
 @chaos_only
 def test_a_worker_that_falls_behind_the_trimmed_journal_reloads(system):
-    slow = system.workers[0]
+    leader = eventually(lambda: system.stored.get("hybridcf:lease")).decode()
+    (slow,) = (worker for worker in system.workers if leader in worker.log_since_start())
     n_reloads, order = metric(slow, "hybridcf_reloads_total"), slow.order("hang-journal")
     with system.traffic.flowing():
-        time.sleep(45)
+        eventually(lambda: system.stored.get("hybridcf:lease") not in (None, leader.encode()))
+        stuck_at = int(system.stored.hget("hybridcf:workers", leader).split()[0])
+        eventually(lambda: int(system.stored.hget("hybridcf:head", "trimmed").split(b"-")[0]) > stuck_at)
         order.unlink()
     system.verify()
     assert metric(slow, "hybridcf_reloads_total") > n_reloads

@@ -72,10 +72,11 @@ def test_a_trimmed_entry_leaves_no_bytes_behind_and_later_ones_stay(run):
 
 def test_one_worker_holds_the_lease_until_it_leaves(run):
     async def test(store):
-        await store.census("a", 3)
-        assert await store.census("b", 4) == ("a", {"a": 3, "b": 4})
+        await store.census("a", 3, bid=True)
+        assert await store.census("b", 4, bid=True) == ("a", {"a": 3, "b": 4})
         await store.leave("a")
-        assert await store.census("b", 5) == ("b", {"b": 5})
+        assert (await store.census("b", 4)).leader == ""
+        assert await store.census("b", 5, bid=True) == ("b", {"b": 5})
 
     run(test)
 

@@ -116,9 +116,10 @@ class Store:
     async def trim(self, folded: str) -> None:
         await self.redis.eval(scripts.TRIM, 2, self.keys.head, self.keys.journal, folded)
 
-    async def census(self, worker_id: str = "", applied: int = 0) -> Census:
-        """The live workers. With an id it is also that worker's heartbeat, and takes the lease if it is free."""
-        reply = await self._heartbeat([self.keys.workers, self.keys.lease], [worker_id, applied, LEASE_S * 1000])
+    async def census(self, worker_id: str = "", applied: int = 0, *, bid: bool = False) -> Census:
+        """The live workers. With an id it is also that worker's heartbeat. A bid takes or renews the lease."""
+        arguments = [worker_id, applied, LEASE_S * 1000, int(bid)]
+        reply = await self._heartbeat([self.keys.workers, self.keys.lease], arguments)
         leader, *rest = (word.decode() for word in reply)
         return Census(leader, dict(zip(rest[::2], map(int, rest[1::2]), strict=True)))
 

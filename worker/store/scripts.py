@@ -68,14 +68,16 @@ for _, entry in ipairs(rest) do redis.call('XADD', KEYS[2], entry[1], unpack(ent
 redis.call('HSET', KEYS[1], 'trimmed', ARGV[1])
 """
 
-# KEYS: workers, lease. ARGV: a worker's id, the number of the entry that it has applied, time to live in ms.
+# KEYS: workers, lease. ARGV: a worker's id, the number of the entry that it has applied, time to live in ms, 1 to bid.
 # With an empty id it only looks. Returns the lease's holder and (id, number)... of the live workers.
 HEARTBEAT = """#!lua flags=allow-oom
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 if ARGV[1] ~= '' then
   redis.call('HSET', KEYS[1], ARGV[1], string.format('%s %d', ARGV[2], now + ARGV[3]))
-  if (redis.call('GET', KEYS[2]) or ARGV[1]) == ARGV[1] then redis.call('SET', KEYS[2], ARGV[1], 'PX', ARGV[3]) end
+end
+if ARGV[4] == '1' and (redis.call('GET', KEYS[2]) or ARGV[1]) == ARGV[1] then
+  redis.call('SET', KEYS[2], ARGV[1], 'PX', ARGV[3])
 end
 local result = {redis.call('GET', KEYS[2]) or ''}
 local workers = redis.call('HGETALL', KEYS[1])
