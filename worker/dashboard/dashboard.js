@@ -117,6 +117,8 @@ async function fetchOverview() {
 }
 
 async function poll() {
+  // A forgotten tab should cost the worker nothing.
+  if (document.hidden) return document.addEventListener("visibilitychange", poll, { once: true });
   const overview = await fetchOverview();
   setTimeout(poll, POLL_MS);
   document.body.classList.toggle("stale", !overview);
