@@ -42,7 +42,11 @@ def number(rating: Any) -> float:
 def ratings(column: Any, scale: tuple[float, float]) -> Floats:
     """None, a withdrawal, becomes NaN. NaN itself is refused, so that a gap in a table withdraws nothing."""
     values = given = np.asarray(column)
-    if values.dtype.kind not in "iuf" or (isinstance(column, list) and bool in set(map(type, column))):
+    if (
+        values.ndim != 1
+        or values.dtype.kind not in "iuf"
+        or (isinstance(column, list) and bool in set(map(type, column)))
+    ):
         values = np.array([np.nan if rating is None else number(rating) for rating in column])
         given = values[[rating is not None for rating in column]]
     if len(given):
@@ -60,7 +64,7 @@ def seconds(column: Any, size: int, now: float) -> Doubles:
     values = np.asarray(column)
     if values.dtype.kind == "M":
         values = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    if values.dtype.kind not in "iuf":
+    if values.ndim != 1 or values.dtype.kind not in "iuf":
         return np.array([now if timestamp is None else unix_seconds(timestamp) for timestamp in column], np.float64)
     times = values.astype(np.float64)
     if len(times):

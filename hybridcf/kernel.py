@@ -3,7 +3,9 @@
 Kernels check no bounds: the class that owns the arrays does.
 """
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -24,11 +26,26 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+def _digest_of_kernel_sources() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return hashlib.sha256(b"".join(source for source in sources if b"hybridcf.kernel" in source)).hexdigest()[:10]
+
+
+# numba checks only a kernel's own file, and pip leaves its cache behind. Without this in the cache's file name,
+# an upgrade would run callers that have the old version of their callees compiled in.
+_DIGEST = _digest_of_kernel_sources()
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    function.__qualname__ += f"_{_DIGEST}"
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the machine code on disk, and release the GIL."""
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _compiled(function)
 
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered, so that its loops use SIMD. NaN keeps its meaning."""
-    return cast(Function, numba.njit(fastmath={"reassoc", "contract", "arcp", "nsz", "afn"}, **_OPTIONS)(function))
+    return _compiled(function, fastmath={"reassoc", "contract", "arcp", "nsz", "afn"})

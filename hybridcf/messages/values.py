@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Mapping
 from datetime import datetime
+from numbers import Real
 from typing import Annotated, Any
 
 import msgspec
@@ -42,7 +43,7 @@ def id_text(value: Any, field: str = "id") -> str:
     raise InvalidEventError(f"{field} must be an integer or a non-empty string of up to {limits.MAX_ID_BYTES} bytes")
 
 
-def unix_seconds(timestamp: float | datetime | str) -> float:
+def unix_seconds(timestamp: Any) -> float:
     """Seconds, milliseconds or a time with its zone, as Unix seconds.
 
     >>> unix_seconds(1700000000000), unix_seconds("2023-11-14T23:13:20+01:00")
@@ -54,9 +55,12 @@ def unix_seconds(timestamp: float | datetime | str) -> float:
         except msgspec.ValidationError:
             raise InvalidEventError("timestamp must be Unix time, or RFC 3339 with its zone") from None
         return zoned.timestamp()
-    if not -MILLISECONDS_FROM < timestamp < 1000 * MILLISECONDS_FROM:
+    if (
+        not isinstance(timestamp, float | int | Real)
+        or not -MILLISECONDS_FROM < float(timestamp) < 1000 * MILLISECONDS_FROM
+    ):
         raise InvalidEventError("timestamp must be in Unix seconds or milliseconds")
-    return timestamp / 1000 if timestamp >= MILLISECONDS_FROM else float(timestamp)
+    return float(timestamp) / (1000 if float(timestamp) >= MILLISECONDS_FROM else 1)
 
 
 def event_time(timestamp: float | datetime | str | None, received: float, now: float) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel
 from hybridcf.similarity.best import best_positive
-from hybridcf.state.lists import Lists, place_of
+from hybridcf.state.lists import Lists, places_of
 
 MAX_GAP = 20  # places in a timeline
 PEARSON_SHRINK = 5.0
@@ -91,11 +91,11 @@ def sequence_row(
     """
     sums, touched = scratch
     other, time = by_user.other, by_user.time
-    n_touched = 0
+    own_places, n_touched = places_of(by_user, raters, np.full(len(raters), item, np.int32), rated_at), 0
     for k, user in enumerate(raters):
         first, moment = by_user.start[user], rated_at[k]
         stop = first + by_user.length[user]
-        own = place_of(other, time, first, stop, item, moment)
+        own = own_places[k]
         if own < 0:
             continue
         for place in range(max(first, own - MAX_GAP), min(stop, own + MAX_GAP + 1)):

@@ -121,13 +121,29 @@ def first_at(time: Doubles, low: int, high: int, moment: float) -> int:
 
 
 @kernel
-def place_of(other: Indices, time: Doubles, low: int, high: int, wanted: int, moment: float) -> int:
-    """Where `wanted`, of that moment, stands from `low` to `high`. -1 if it lies deep in a huge tie."""
-    first = first_at(time, low, high, moment)
-    for place in range(first, min(high, first + _TIES_SEARCHED)):
-        if other[np.uint64(place)] == wanted:
-            return place
-    return -1
+def places_of(lists: Lists, rows: Indices, others: Indices, moments: Doubles) -> Longs:
+    """Where each (other, moment) stands in its row, or -1 if it lies deep in a huge tie.
+
+    The binary searches take their steps together, so that their cache misses overlap.
+    """
+    places, sizes, longest = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
+    for k, row in enumerate(rows):
+        places[k], sizes[k] = lists.start[row], lists.length[row]
+        longest = max(longest, sizes[k])
+    time, other = lists.time, lists.other
+    while longest > 1:
+        for k in range(len(rows)):
+            half = sizes[k] >> 1
+            places[k] += half * (time[np.uint64(places[k] + max(half - 1, 0))] < moments[k])
+            sizes[k] -= half
+        longest -= longest >> 1
+    for k, row in enumerate(rows):
+        first, places[k] = places[k], -1
+        for place in range(first, min(lists.start[row] + lists.length[row], first + _TIES_SEARCHED)):
+            if other[np.uint64(place)] == others[k]:
+                places[k] = place
+                break
+    return places
 
 
 @kernel

@@ -1,6 +1,8 @@
 """The whole engine as tables of bytes, which is how Redis holds it."""
 
-from collections.abc import Mapping
+from binascii import hexlify
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, repeat
 
 import msgspec
 import numpy as np
@@ -49,18 +51,20 @@ class Records:
         self._state, self._rows = engine.state, engine.rows
         self._saved_meta = MetaRecord()
 
-    def take_changed(self) -> list[tuple[str, bytes]]:
-        """Every (table, field) that has changed since the last call."""
-        changed = [] if self._meta() == self._saved_meta else [("meta", _META_FIELD)]
+    def take_changed(self) -> Iterator[tuple[str, bytes]]:
+        """Every (table, field) that has changed since the last call. Only the iterating takes time."""
+        changed: list[Iterable[tuple[str, bytes]]] = (
+            [] if self._meta() == self._saved_meta else [[("meta", _META_FIELD)]]
+        )
         self._saved_meta = self._meta()
         for side, number in _SIDES.items():
             registry = self._state.registry(side)
             for table, unsaved in ((f"{side}s", registry.unsaved), (f"{side}-rows", self._rows.sides[number].unsaved)):
-                changed += [(table, b"%d" % idx) for idx in np.flatnonzero(unsaved).tolist()]
+                changed.append(zip(repeat(table), map(b"%d".__mod__, np.flatnonzero(unsaved))))
                 unsaved[:] = False
-            changed += [(f"{side}-erasures", mark.hex().encode()) for mark in registry.unsaved_marks]
-            registry.unsaved_marks.clear()
-        return changed
+            changed.append(zip(repeat(f"{side}-erasures"), map(hexlify, registry.unsaved_marks)))
+            registry.unsaved_marks = set()
+        return chain.from_iterable(changed)
 
     def dump(self, table: str, field: bytes) -> bytes | None:
         """A field's present value, or None if it is to be deleted."""

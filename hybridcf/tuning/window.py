@@ -16,7 +16,7 @@ Split = Literal["auto", "time", "random"]
 
 DEFAULT_SIZE = 100_000
 MIN_CASES = 200
-HELD_OUT_SHARE = 0.25
+HELD_OUT_SHARE = 0.2
 _LARGEST_SHARE = {False: 0.4, True: 0.2}  # of all ratings, by `is_random`
 
 

@@ -35,7 +35,7 @@ def influences(
         (column.CORATED_RECENT,): recent * overlap,
         (column.CORATED_ALL,): overlap,
         (column.AGREEMENT,): liking * overlap * agreement,
-        (signals.DISLIKED_SOURCE,): np.maximum(-liking * overlap * (1 + 3 * agreement), 0),
+        (signals.DISLIKED_SOURCE,): np.maximum(-liking * overlap * (1 + agreement), 0),
         (signals.ATTRIBUTES_RECENT,): alike * (back < content.RECENT_DEPTH),
         (signals.ATTRIBUTES_TASTE, signals.NEW_ITEM_MATCH): alike * liking,
     }

@@ -17,11 +17,12 @@ _ACTIVE_SECONDS = 3 * 86_400.0
 
 @kernel
 def taste_of(values: Floats, low: float, high: float) -> Floats:
-    """Ratings as -1 (disliked) to 1 (liked), around the point halfway from the rater's own mean to the scale's."""
+    """Ratings as -1 (disliked) to 1 (liked), around a point between the scale's middle and the rater's own mean."""
     total = 0.0
     for value in values:
         total += value
-    neutral = 0.5 * total / max(len(values), 1) + 0.25 * (low + high)
+    middle = (low + high) / 2
+    neutral = middle + 0.5 * (total - middle * len(values)) / (len(values) + 3)
     taste = np.empty(len(values), np.float32)
     for k in range(len(values)):
         taste[k] = min(1.0, max(-1.0, (values[k] - neutral) / (0.3 * (high - low))))
@@ -72,7 +73,6 @@ def add_corated(tally: Tally, rows: Neighbours, items: Indices, taste: Floats) -
         mass[column.CORATED_RECENT] += recent * total
         mass[column.CORATED_ALL] += total
         recent *= DECAY
-    mass[column.AGREEMENT] = mass[column.CORATED_ALL]
     tally.n_touched[0] = n_touched
 
 
@@ -98,7 +98,6 @@ def add_peers(
             total_active += active
         mass[column.PEERS] += weight * (stop - first)
         mass[column.PEERS_ACTIVE] += total_active
-    mass[column.PEERS_TASTE] = mass[column.PEERS]
     tally.n_touched[0] = n_touched
 
 

@@ -12,7 +12,7 @@ from hybridcf.models.adaptive import tally as column
 from hybridcf.models.adaptive.tally import Tally, touch
 from hybridcf.similarity.best import best_positive
 from hybridcf.similarity.builders import SESSION_SECONDS
-from hybridcf.state.lists import Lists, place_of
+from hybridcf.state.lists import Lists, places_of
 
 ANCHORS, LINKS = 3, 6  # a fellow has rated one of the latest ANCHORS items; the latest LINKS say who looks best
 REACH = 1000  # latest raters of each
@@ -87,14 +87,18 @@ def add_paths(
     sums, touched, n_touched = tally.sums, tally.touched, as_long(tally.n_touched[0])
     others, rated_at, recent = by_user.other, by_user.time, 1.0
     latest = items[-_DEPTH:]
-    for back in range(len(latest)):
-        same_session = SESSION_SECONDS / (SESSION_SECONDS + times[-1] - times[-1 - back])
-        weight_of_item[latest[-1 - back]] = recent * (0.4 + 0.6 * same_session)
+    for age in range(1, len(latest) + 1):
+        same_session = SESSION_SECONDS / (SESSION_SECONDS + times[-1] - times[-age])
+        weight_of_item[latest[-age]] = recent * (0.4 + 0.6 * same_session)
         recent *= _DECAY
+    anchor_items = np.empty(len(fellows), np.int32)
+    for k, back in enumerate(anchors):
+        anchor_items[k] = items[-1 - back]
+    anchor_places = places_of(by_user, fellows, anchor_items, anchored_at)
     total_next, total_around = np.float32(0), np.float32(0)
     for k, fellow in enumerate(fellows):
         start, stop = by_user.start[fellow], by_user.start[fellow] + by_user.length[fellow]
-        anchor = place_of(others, rated_at, start, stop, items[-1 - anchors[k]], anchored_at[k])
+        anchor = anchor_places[k]
         if anchor < 0:
             continue
         first, last = np.uint64(max(start, anchor - STRETCH)), np.uint64(min(stop, anchor + STRETCH + 1))

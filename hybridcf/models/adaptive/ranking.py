@@ -16,10 +16,10 @@ from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.state.growth import grown
 from hybridcf.state.state import State
 
-CONTEXTS = ("", ".in_session", ".short_history")
+CONTEXTS = ("", ".in_session", ".same_day", ".short_history")
 HISTORY_READ = 100  # the latest ratings of the subject; no signal looks further back
 _SEGMENT_BELOW, _SEGMENT_SIZE = 20, 100  # ratings of the subject; people
-_IN_SESSION_SECONDS, _SHORT_HISTORY = 120.0, 5.0
+_SESSION_SECONDS, _DAY_SECONDS, _SHORT_HISTORY = 120.0, 86_400.0, 5.0
 
 # Every gene, as (context, signal). One whose sign is fixed does not vary with the context.
 GENE_PLACES = [(c, s) for c in range(len(CONTEXTS)) for s, signal in enumerate(SIGNALS) if c == 0 or not signal.sign]
@@ -41,12 +41,14 @@ def genes_of(matrix: Doubles) -> Doubles:
 def context_of(subject: Subject, now: float) -> Doubles:
     """How much each of CONTEXTS applies, from 0 to 1."""
     n_ratings = len(subject.times)
-    in_session = _IN_SESSION_SECONDS / (_IN_SESSION_SECONDS + abs(now - subject.times.item(-1))) if n_ratings else 0.0
-    return np.array([1.0, in_session, _SHORT_HISTORY / (_SHORT_HISTORY + n_ratings)])
+    away = abs(now - subject.times.item(-1)) if n_ratings else np.inf
+    return np.array(
+        [1 / (1 + x) for x in (0, away / _SESSION_SECONDS, away / _DAY_SECONDS, n_ratings / _SHORT_HISTORY)]
+    )
 
 
 class RankingHead:
-    """score = sum over signals of (weight + in_session * its weight + short_history * its weight) * signal"""
+    """score = sum over signals and contexts of gene[context, signal] * how much the context applies * signal"""
 
     DEFAULTS: ClassVar[Weights] = {
         name: 0.0 if c else SIGNALS[s].default for name, (c, s) in zip(GENE_NAMES, GENE_PLACES, strict=True)
@@ -94,7 +96,9 @@ class RankingHead:
                 chosen = tally.candidates(self._tally, trend.leaders, new_items, trend.counts, among.view(np.bool_))
             items = chosen.view(np.int32)
             matches = content.attribute_matches(items, rated, taste, preferred, tokens, n_items)
-            return items, signal_table(self._tally, items, matches, trend.counts, clock, by_item, rated, mean, span)
+            return items, signal_table(
+                self._tally, items, matches, trend.counts, clock, by_item, rated, subject.times, mean, span
+            )
         finally:
             tally.clear(self._tally)
 

@@ -113,7 +113,7 @@ def search(fitting: Fitting, live: Doubles, rng: np.random.Generator, deadline: 
     n_cases = len(fitting.leads)
 
     def loss_and_slope(genes: Doubles, with_slope: bool = True) -> tuple[float, Doubles]:
-        loss, slope = _loss(fitting, gene_matrix(genes), with_slope)
+        loss, slope = rank_loss(fitting, gene_matrix(genes), with_slope)
         pull = _PRIOR_PRECISION * (genes - _DEFAULTS)
         return (loss + 0.5 * float(pull @ (genes - _DEFAULTS))) / n_cases, (genes_of(slope) + pull) / n_cases
 
@@ -185,7 +185,7 @@ def _keep_rivals(table: Floats, target: int, by_score: Longs, phase: float, lead
 
 
 @vector_kernel
-def _loss(fitting: Fitting, genes: Doubles, with_slope: bool) -> tuple[float, Doubles]:
+def rank_loss(fitting: Fitting, genes: Doubles, with_slope: bool) -> tuple[float, Doubles]:
     """The sum over cases of log(1 + sum over rivals of exp(the rival's lead)), and its gradient."""
     leads, stands_for, contexts = fitting
     loss, slope, odds = 0.0, np.zeros(genes.shape), np.empty(_RIVALS, np.float32)

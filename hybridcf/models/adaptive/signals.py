@@ -17,33 +17,35 @@ class Signal(NamedTuple):
     sign: int = 0  # 1 or -1: tuning may not turn it round, so that a dislike always counts for less than a like
 
 
-# The first follow the tally's columns. No default depends on the clock.
+# The first follow the tally's columns. No default makes a list depend on the time of the request.
 SIGNALS = (
     Signal("path_next", 0.6),
     Signal("path_around", 0.0),
     Signal("rated_after", 0.2),
     Signal("rated_before", 0.0),
     Signal("near_in_session", 0.0),
-    Signal("near_liked", 0.2, 1),
+    Signal("near_liked", 0.1, 1),
     Signal("corated_recent", 0.1),
     Signal("corated_all", 0.0),
-    Signal("agreement", 0.5, 1),
-    Signal("peers", 0.2),
-    Signal("peers_active", 0.0),
-    Signal("peers_taste", 0.3, 1),
-    Signal("segment", 0.7),
-    Signal("trending_now", 0.2),
+    Signal("agreement", 0.3, 1),
+    Signal("peers", 0.1),
+    Signal("peers_active", 0.1),
+    Signal("peers_taste", 0.2, 1),
+    Signal("segment", 0.9),
+    Signal("trending_now", 0.3),
     Signal("trending", 0.2),
     Signal("trending_long", 0.1),
-    Signal("attributes_recent", 0.3),
-    Signal("attributes_taste", 1.0, 1),
-    Signal("popularity", 0.1),
-    Signal("pace", 0.0),
-    Signal("disliked_source", -2.0, -1),
-    Signal("profile", 0.2),
+    Signal("attributes_recent", 0.7),
+    Signal("attributes_taste", 0.8, 1),
+    Signal("popularity", -0.1),
+    Signal("pace", 0.3),
+    Signal("age", 0.0),
+    Signal("disliked_source", -2.5, -1),
+    Signal("profile", 0.1),
     Signal("new_item_match", 2.0),
     Signal("quality", 1.0),
-    Signal("more_popular", -0.2),
+    Signal("popularity_squared", 0.0),
+    Signal("age_habit", 0.0),
     Signal("quality_gap", 0.0),
 )
 N_SIGNALS = len(SIGNALS)
@@ -55,17 +57,19 @@ N_SIGNALS = len(SIGNALS)
     ATTRIBUTES_TASTE,
     POPULARITY,
     PACE,
+    AGE,
     DISLIKED_SOURCE,
     PROFILE,
     NEW_ITEM_MATCH,
     QUALITY,
-    MORE_POPULAR,
+    POPULARITY_SQUARED,
+    AGE_HABIT,
     QUALITY_GAP,
 ) = range(column.SEGMENT + 1, N_SIGNALS)
 
 _EVEN_SHARE = np.float32(1500)  # evidence counts from about one part in this many
 _TREND_SCALE = np.array([1, 1, 0.5], np.float32)
-_PACE_RATINGS, _HABIT_DEPTH = 8, 8
+_PACE_RATINGS, _HABIT_DEPTH = 8, 10
 
 
 @kernel
@@ -99,6 +103,7 @@ def signal_table(
     clock: float,
     by_item: Lists,
     items: Indices,
+    times: Doubles,
     mean: float,
     span: float,
 ) -> Floats:
@@ -124,24 +129,29 @@ def signal_table(
         if counted:
             days = abs(clock - by_item.time[start[item] + length[item] - counted]) / 86_400
             table[PACE, k] = 100 * counted / (days + 0.05)
-    signed_log1p(flat[: (PACE + 1) * len(chosen)])
+            table[AGE, k] = abs(clock - by_item.time[start[item]]) / 86_400
+    signed_log1p(flat[: (AGE + 1) * len(chosen)])
+    for k in range(len(chosen)):
+        table[POPULARITY_SQUARED, k] = table[POPULARITY, k] ** 2 / 10
 
-    usual_popularity, usual_quality, weights = 0.0, 0.0, 0.0
+    usual_age, usual_quality, weights = 0.0, 0.0, 0.0
     for back in range(min(len(items), _HABIT_DEPTH)):
-        rated, weight = items[len(items) - 1 - back], 0.7**back
-        usual_popularity += weight * np.log1p(length[rated])
+        rated, weight = items[-1 - back], 0.8**back
+        if length[rated]:
+            usual_age += weight * np.log1p(abs(times[-1 - back] - by_item.time[start[rated]]) / 86_400)
         usual_quality += weight * _quality(total[rated], length[rated], mean, span)
         weights += weight
     for k in range(len(chosen) if len(items) else 0):
         item = np.uint32(chosen[k])
-        if sums[item, column.CORATED_ALL] > 0:
-            # Items with the same raters count as alike, unless those raters disagreed about them.
-            verdict = (sums[item, column.CORATED_TASTE] + 3 * sums[item, column.AGREEMENT]) / sums[
-                item, column.CORATED_ALL
-            ]
-            table[DISLIKED_SOURCE, k] = min(1, max(0, -verdict)) * table[column.CORATED_ALL, k]
+        # A signed signal is a weighted mean, times the strength of the evidence that it is the mean of.
+        overlap, peers = sums[item, column.CORATED_ALL] + 1e-30, sums[item, column.PEERS] + 1e-30
+        agreement, liking = sums[item, column.AGREEMENT] / overlap, sums[item, column.CORATED_TASTE] / overlap
+        table[column.AGREEMENT, k] = 4 * agreement * table[column.CORATED_ALL, k]
+        table[column.PEERS_TASTE, k] = 2 * sums[item, column.PEERS_TASTE] / peers * table[column.PEERS, k]
+        # Items with the same raters count as alike, unless those raters disagreed about them.
+        table[DISLIKED_SOURCE, k] = min(1, max(0, -1.5 * (liking + agreement))) * table[column.CORATED_ALL, k]
         table[NEW_ITEM_MATCH, k] = table[ATTRIBUTES_TASTE, k] / (1 + length[item])
-        table[MORE_POPULAR, k] = max(0, table[POPULARITY, k] - usual_popularity / weights)
+        table[AGE_HABIT, k] = table[AGE, k] * usual_age / weights / 4
         table[QUALITY_GAP, k] = abs(table[QUALITY, k] - usual_quality / weights)
     return table
 

@@ -1,0 +1,87 @@
+"""Rows against dense NumPy versions of their formulas."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+from hybridcf import Recommender
+from hybridcf.engine import Engine
+from hybridcf.similarity.best import best_positive
+from tests.streams import ITEMS, USERS, Survivors, play, rows_by_id, streams
+
+
+def overlap_rows(matrix, names):
+    """`matrix` has a row for each of `names`, and NaN where there is no rating."""
+    rated = ~np.isnan(matrix)
+    centred = np.where(rated, matrix - np.nansum(matrix, axis=0) / np.maximum(rated.sum(axis=0), 1), 0)
+    rows = {}
+    for a, b in zip(*np.nonzero(rated @ rated.T & ~np.eye(len(names), dtype=bool)), strict=True):
+        both = rated[a] & rated[b]
+        x, y, n = centred[a, both], centred[b, both], both.sum()
+        spread = np.linalg.norm(x) * np.linalg.norm(y)
+        pearson = x @ y / spread if spread > 1e-6 else 0
+        rows[names[a], names[b]] = n / np.sqrt(rated[a].sum() * rated[b].sum()), pearson * n / (n + 5)
+    return rows
+
+
+def sequence_rows(survivors):
+    rows, raters = {}, [rating[1] for rating in survivors.ratings]
+    for timeline in map(survivors.timeline, USERS):
+        for place, (item, _, time) in enumerate(timeline):
+            for other_place, (other, _, other_time) in enumerate(timeline):
+                if other != item:
+                    weight = (0.25 + 0.75 * 600 / (600 + abs(other_time - time))) / (1 + abs(other_place - place) / 2)
+                    after = 0.5 + 0.5 * np.sign(other_time - time)
+                    share = weight * np.array([after, 1 - after]) / raters.count(item)
+                    rows[item, other] = rows.get((item, other), 0) + share
+    return rows
+
+
+@settings(derandomize=True, deadline=None, max_examples=80, database=None)
+@given(streams)
+def test_refreshed_rows_match_the_formulas(stream):
+    engine, survivors = Recommender(), Survivors(stream)
+    for step in stream:
+        play(engine, step)
+    engine.refresh()
+    matrix = np.full((len(USERS), len(ITEMS)), np.nan)
+    for user, item, rating, _ in survivors.ratings:
+        matrix[USERS.index(user), ITEMS.index(item)] = rating
+    references = {
+        "users": overlap_rows(matrix, USERS),
+        "corated": overlap_rows(matrix.T, ITEMS),
+        "sequence": sequence_rows(survivors),
+    }
+    expected = {(kind, *pair): parts for kind, rows in references.items() for pair, parts in rows.items()}
+    found = {(*key, other): parts for key, row in rows_by_id(engine).items() for other, *parts in row}
+    assert found.keys() == expected.keys()
+    for key, parts in found.items():
+        assert parts == pytest.approx(list(expected[key]), abs=1e-5)
+
+
+def test_rows_go_stale_through_their_own_events_and_the_most_changed_is_due_first():
+    engine = Engine()
+
+    def rate(users, item):
+        engine.state.rate(users, [item] * len(users), np.full(len(users), 4), np.ones(len(users)))
+
+    rate([f"u{k}" for k in range(100)], "hit")
+    old = engine.rows.build(engine.rows.due(0), 60)
+    assert engine.rows.n_stale == 101
+    engine.rows.install(old)
+    assert engine.rows.n_stale == 0
+    rate(["new"], "hit")
+    new, hit = 2 * engine.state.users.index["new"], 2 * engine.state.items.index["hit"] + 1
+    assert (engine.rows.due(0).tolist(), engine.rows.due(0.05).tolist()) == ([new, hit], [new])
+    engine.rows.install(engine.rows.build([new, hit], 60))
+    engine.rows.install(old)
+    assert engine.rows.n_stale == 0
+
+
+@pytest.mark.parametrize("distinct", [1, 3, 1000])
+@pytest.mark.parametrize("k", [1, 50, 2000])
+def test_the_best_are_those_of_a_full_sort(distinct, k):
+    rng = np.random.default_rng(0)
+    scores = rng.choice(np.exp(10 * rng.standard_normal(distinct)), 700).astype(np.float32)
+    entities, rank = rng.permutation(700).astype(np.int32), rng.permutation(700)
+    np.testing.assert_array_equal(best_positive(scores, entities, rank, k), np.lexsort((rank[entities], -scores))[:k])

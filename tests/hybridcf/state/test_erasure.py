@@ -1,0 +1,55 @@
+import pytest
+
+from hybridcf import Recommender
+from hybridcf.state import contents
+from tests.streams import Saved, rows_by_id
+
+
+@pytest.fixture
+def engine():
+    engine = Recommender()
+    engine.register_user("secret-user", {"city": "secret-city"}, 100)
+    engine.register_item("secret-item", {"brand": "secret-brand"}, "secret-title", timestamp=100)
+    for user in ("secret-user", "a", "b"):
+        engine.rate_many([user] * 3, ["secret-item", "x", "y"], [5, 4, 3], [100, 101, 102])
+    engine.rate("a", "secret-item", None, 103)
+    engine.set_personal_weights({"secret-user": {"rating": 1.0}})
+    return engine
+
+
+def test_nothing_that_was_erased_is_left_in_any_record_or_row(engine):
+    saved = Saved(engine).save()
+    assert b"secret" in repr(saved.tables).encode()
+    engine.erase_user("secret-user", 200)
+    engine.erase_item("secret-item", 200)
+    engine.rate_many(["secret-user", "b"], ["x", "secret-item"], [5, 5], [150, 200])
+    assert "secret" not in repr(saved.save().tables)
+    assert {entry[0] for row in rows_by_id(engine).values() for entry in row} == {"a", "b", "x", "y"}
+    assert "secret" not in repr((engine.state.users.attributes.values, engine.state.items.attributes.values))
+    assert not engine.state.personal_weights
+    assert sorted(contents.rating_columns(engine.state).item_ids) == ["x", "x", "y", "y"]
+
+
+def test_a_later_event_starts_afresh_whichever_arrives_first(engine):
+    engine.rate("secret-user", "z", 2, 300)
+    engine.erase_user("secret-user", 200)
+    engine.rate("secret-user", "w", 4, 201)
+    profile = engine.profile("secret-user")
+    assert (profile.attributes, profile.n_ratings, profile.mean_rating) == ({}, 2, 3)
+
+
+def test_a_mark_erases_and_blocks_in_an_engine_with_another_key(engine):
+    source = Recommender()
+    source.erase_user("secret-user", 200)
+    engine.apply("user", contents.erasure_marks(source.state, "user"))
+    engine.rate("secret-user", "z", 2, 199)
+    assert "secret-user" not in engine.state.users.index
+    assert engine.status().n_users == 2
+
+
+def test_a_row_built_before_an_erasure_does_not_bring_it_back(engine):
+    built = engine.rows.build(engine.rows.keys(), 60)
+    engine.erase_user("secret-user", 200)
+    engine.erase_item("secret-item", 200)
+    engine.rows.install(built)
+    assert None not in {name for key, row in rows_by_id(engine).items() for name, *_ in [key[1:], *row]}

@@ -1,0 +1,23 @@
+import numpy as np
+
+from hybridcf.state.lists import ListTable
+
+
+def test_rows_stay_sorted_and_whole_while_they_move_and_gaps_are_closed():
+    rng, table, expected = np.random.default_rng(0), ListTable(40), {}
+    rank, next_other = rng.permutation(30_000), 0
+    for _ in range(150):
+        size = rng.integers(1, 200)
+        rows = (40 * rng.random(size) ** 3).astype(np.int32)
+        others = np.arange(next_other, next_other := next_other + size, dtype=np.int32)
+        values, times = rng.integers(1, 6, size).astype(np.float32), rng.integers(0, 50, size).astype(np.float64)
+        table.insert(rows, others, values, times, rank)
+        expected |= dict(zip(others.tolist(), zip(rows, values, times, strict=True), strict=True))
+        gone = rng.choice(list(expected), min(len(expected), 30), replace=False).astype(np.int32)
+        gone_rows, _, gone_times = map(np.array, zip(*(expected.pop(other) for other in gone.tolist()), strict=True))
+        table.remove(gone_rows, gone, gone_times)
+    for row in range(40):
+        own = sorted((time, rank[other], other, value) for other, (at, value, time) in expected.items() if at == row)
+        assert list(zip(*table.row(row), strict=True)) == [(other, value, time) for time, _, other, value in own]
+        assert table.lists.total[row] == sum(entry[3] for entry in own)
+    assert len(table.lists.other) < 3 * len(expected)

@@ -1,0 +1,33 @@
+import numpy as np
+
+from hybridcf.engine import Engine
+from hybridcf.state.trend import WINDOWS
+
+
+def test_windows_count_the_latest_standing_ratings_whatever_their_order_and_withdrawals():
+    rng, size, state = np.random.default_rng(0), 70_000, Engine().state
+    users = np.array([f"u{k // 10}" for k in range(size)], object)
+    items = np.array([f"i{10 * int(200 * x**3) + k % 10}" for k, x in enumerate(rng.random(size))], object)
+    times, standing = np.arange(size, dtype=float), np.zeros(size, bool)
+
+    def apply(chosen, rating):
+        state.rate(users[chosen], items[chosen], np.full(len(chosen), rating), times[chosen])
+        standing[chosen] = not np.isnan(rating)
+        counts, leaders = state.ratings.trend.counts(len(state.items))
+        latest = state.items.find(items[standing])
+        expected = np.stack([np.bincount(latest[-window:], minlength=len(counts)) for window in WINDOWS], axis=1)
+        np.testing.assert_array_equal(counts, expected)
+        assert sorted(leaders) == np.flatnonzero((512 * expected >= WINDOWS).any(axis=1)).tolist()
+
+    for batch in np.array_split(rng.permutation(50_000), 5):
+        apply(batch, 4)
+    for batch in np.split(np.arange(50_000, size), [1, 3, 100, 101, 400, 3000]):
+        apply(batch, 4)
+    for batch in np.split(np.arange(size)[:20_000:-1], [1, 50, 5000, 20_000, 40_000]):
+        apply(batch, np.nan)
+
+
+def test_a_window_over_undated_ratings_is_a_fair_sample():
+    state = Engine().state
+    state.rate([f"u{k // 2}" for k in range(8000)], ["a", "b"] * 4000, np.full(8000, 4), np.zeros(8000))
+    assert abs(state.ratings.trend.counts(2).counts[0, 1] / WINDOWS[1] - 0.5) < 0.05

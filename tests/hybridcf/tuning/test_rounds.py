@@ -1,0 +1,126 @@
+"""Tuning sees no future, promotes only real gains, and follows a change of taste."""
+
+import numpy as np
+import pytest
+
+from hybridcf import Recommender
+from hybridcf.generated import generate
+from hybridcf.models.adaptive import ranking_tuning
+from hybridcf.models.adaptive.ranking import GENE_NAMES, RankingHead, gene_matrix
+from hybridcf.models.base import subject_of
+from hybridcf.tuning.window import TuningWindow
+from tests.streams import Saved
+
+T = 1_700_000_000
+
+
+def learn(engine, data):
+    engine.rate_many(data.user_ids, data.item_ids, data.ratings, data.times)
+    return engine
+
+
+def window_of(engine, split="auto"):
+    return TuningWindow.of(engine.state, 1000, split, np.random.default_rng(0))
+
+
+@pytest.fixture(scope="module")
+def data():
+    data = generate(n_users=150, n_items=120, n_ratings=4000)
+    data.times[:] = np.sort(data.times) + np.arange(len(data))
+    return data
+
+
+def test_a_case_of_an_unsorted_import_is_what_a_live_engine_saw_just_before_it(data):
+    imported = learn(Recommender(), data.take(np.random.default_rng(0).permutation(len(data))))
+    window = window_of(imported)
+    for place in (0, 400, 999):
+        (case,) = ranking_tuning.Replay(window).cases(np.array([place]))
+        cut = len(data) - len(window) + place
+        live = learn(Recommender(), data.take(slice(cut)))
+        subject, allowed = (
+            subject_of(live.state, live.state.users.index.get(data.user_ids[cut], -1)),
+            live.state.present("item"),
+        )
+        allowed[subject.items] = False
+        _, table = RankingHead(live.state, live.rows).signals(subject, data.times[cut], allowed)
+        np.testing.assert_array_equal(np.sort(case.table), np.sort(table))
+
+
+def test_the_search_never_sees_the_held_out_slice(data):
+    changed = data.take(np.arange(len(data)))
+    changed.ratings[-100:] = np.where(data.ratings[-100:] > 3.5, 9 - data.ratings[-100:], data.ratings[-100:])
+    curves = [learn(Recommender(tune_window=1000), part).run_round("adaptive").convergence for part in (data, changed)]
+    assert curves[0]["ranking"] == curves[1]["ranking"] != []
+
+
+def test_a_round_changes_nothing_and_a_seed_repeats_it(data):
+    engine = learn(Recommender(), data)
+    saved, before = Saved(engine).save(), engine.recommend("u1")
+    tables = repr(saved.tables)
+    rounds = [engine.run_round("adaptive", split) for split in ("auto", "random", "auto")]
+    assert rounds[0].weights == rounds[2].weights != rounds[1].weights
+    assert (repr(saved.save().tables), engine.recommend("u1"), engine.weights().version) == (tables, before, 0)
+
+
+def test_weights_go_live_once_and_not_again_on_the_same_ratings(data):
+    engine = learn(Recommender(), data)
+    first, second = (engine.tune(models=["adaptive"])["adaptive"] for _ in range(2))
+    assert (first.outcome, second.outcome) == ("promoted", "kept")
+    assert first.metrics.new["rank_loss"] < first.metrics.replaced["rank_loss"]
+    assert (engine.weights().values, engine.ask({"user_id": "u1"}).weights_version) == (first.weights, 1)
+
+
+def test_undated_ratings_are_held_out_at_random(data):
+    engine = Recommender()
+    engine.rate_many(data.user_ids, data.item_ids, data.ratings, np.zeros(len(data)))
+    window = window_of(engine)
+    assert window.is_random
+    assert window.before().ratings.n_ratings == len(data) - len(window)
+    assert not window_of(learn(Recommender(), data)).is_random
+
+
+def test_too_little_data_or_time_promotes_nothing(data):
+    for size in (0, 300):
+        rounds = learn(Recommender(), data.take(slice(size))).tune()
+        assert {(outcome.outcome, "tuning needs" in outcome.reason) for outcome in rounds.values()} == {
+            ("skipped", True)
+        }
+    assert "promoted" not in {outcome.outcome for outcome in learn(Recommender(), data).tune(budget_s=0).values()}
+
+
+def test_the_gradient_is_the_slope_of_the_loss(data):
+    rng, window = np.random.default_rng(0), window_of(learn(Recommender(), data))
+    genes = rng.normal(0, 0.2, len(GENE_NAMES))
+    fitting = ranking_tuning.prepare(ranking_tuning.Replay(window).cases(np.arange(50)), 50, genes, rng)
+    matrix, step = gene_matrix(genes), 1e-3 * gene_matrix(rng.normal(size=len(genes)))
+    loss, slope = ranking_tuning.rank_loss(fitting, matrix, True)
+    leads = np.einsum("cs,csr->cr", fitting.contexts @ matrix, fitting.leads)
+    assert loss == pytest.approx(np.log1p((fitting.stands_for * np.exp(leads)).sum(axis=1)).sum(), rel=1e-5)
+    ahead, behind = (ranking_tuning.rank_loss(fitting, matrix + sign * step, False)[0] for sign in (1, -1))
+    assert (ahead - behind) / 2 == pytest.approx((slope * step).sum(), rel=0.01)
+
+
+def shoppers(rng, start, count, follow_fashion):
+    """People who keep to their own shelf of 15 items, or who all rate the few items of the moment."""
+    for step in range(start, start + count):
+        user = rng.integers(800)
+        item = (step // 150 * 7 + rng.integers(5)) % 300 if follow_fashion else user % 20 * 15 + rng.integers(15)
+        yield int(user), int(item), 5, T + 60 * step
+
+
+def test_after_a_change_of_taste_tuned_weights_recover_and_frozen_ones_do_not():
+    rng, engines = np.random.default_rng(0), [Recommender(tune_window=1500) for _ in range(2)]
+    frozen, tuned = engines
+    for events, learners in ((shoppers(rng, 0, 5000, False), engines), (shoppers(rng, 5000, 1600, True), [tuned])):
+        columns = list(zip(*events, strict=True))
+        for engine in engines:
+            engine.rate_many(*columns)
+        for engine in learners:
+            assert engine.tune(models=["adaptive"])["adaptive"].outcome == "promoted"
+    hits = np.zeros(2)
+    for user, item, rating, now in shoppers(rng, 6600, 300, True):
+        for k, engine in enumerate(engines):
+            hits[k] += str(item) in [entry.item_id for entry in engine.recommend(user, timestamp=now)]
+            engine.rate(user, item, rating, now)
+    assert hits[1] > 0.7 * 300 > 0.3 * 300 > hits[0]
+    assert tuned.weights().values["rank.pace"] > frozen.weights().values["rank.pace"] + 0.5
