@@ -98,7 +98,9 @@ def test_it_shows_the_workers_figures_with_no_error_and_no_outside_asset(page, w
         assert sorted(names) == sorted(live["weights"])
         (latest,) = (entry["round"] for entry in overview["rounds"] if entry["round"]["model"] == model)
         assert latest["outcome"] in text_of(page, "#rounds")
-        assert count(page, "#convergence polyline") == len(latest["convergence"]) > 0
+        # A head with too few cases is not searched, and has an empty curve.
+        assert count(page, "#convergence polyline") == sum(map(bool, latest["convergence"].values()))
+    assert any(curve for entry in overview["rounds"] for curve in entry["round"]["convergence"].values())
     loaded = page.execute_script("return performance.getEntriesByType('resource').map((entry) => entry.name)")
     assert all(url.startswith(worker.url) for url in loaded)
     assert page.get_log("browser") == []

@@ -25,7 +25,8 @@ export function showTuning(overview) {
   byId("version").textContent = version + (live.pinned ? " and pinned" : "");
   show(byId("rounds"), [chosen, rounds], () => roundsTable(rounds));
   show(byId("weights"), [live, versions], () => weightCells(live, versions));
-  showConvergence(rounds.map((entry) => entry.round.convergence).find((each) => Object.keys(each ?? {}).length) ?? {});
+  const searches = rounds.map((entry) => Object.entries(entry.round.convergence).filter(([, losses]) => losses.length));
+  showConvergence(searches.find((entries) => entries.length) ?? []);
 }
 
 function roundsTable(rounds) {
@@ -77,10 +78,9 @@ function weightCells(live, versions) {
     html("div", { class: group ? "group" : "" }, group && html("h4", {}, group), html("ul", {}, cells)));
 }
 
-function showConvergence(searches) {
+function showConvergence(entries) {
   const node = byId("convergence");
-  const entries = Object.entries(searches).filter(([, losses]) => losses.length);
-  show(node, [searches, node.clientWidth], () => {
+  show(node, [entries, node.clientWidth], () => {
     if (!entries.length) return empty("No search has run for this model yet.");
     const charts = entries.map(() => html("div", { class: "chart" }));
     // They take their width from the page, so they are drawn once they are on it.
