@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from hybridcf.engine import Engine
+from tests.faults.traffic import LATE
 from worker import folding
 from worker.cli import main
 from worker.ingest import Ingest
@@ -15,6 +16,7 @@ from worker.kafka.writer import Writer
 from worker.membership import Membership
 from worker.replica import Replica
 from worker.store import Store
+from worker.store.entries import Ratings
 
 WORKER_PID = os.getpid()
 
@@ -30,10 +32,17 @@ def strike(step):
                     os._exit(1)
 
 
-def around(owner, method, step):
+def holds_a_late_event(_store, entry):
+    """Only such a batch shows in the counts if it is applied twice."""
+    return any(LATE in memoryview(change.times).cast("d") for change in entry.changes if isinstance(change, Ratings))
+
+
+def around(owner, method, step, only_if=lambda *_: True):
     original = getattr(owner, method)
 
     async def wrapped(*arguments, **options):
+        if not only_if(*arguments):
+            return await original(*arguments, **options)
         strike(f"before-{step}")
         result = await original(*arguments, **options)
         strike(f"after-{step}")
@@ -55,7 +64,7 @@ def hanging(owner, method, fault):
 
 def sabotage():
     around(Writer, "deliver", "dead-letters")
-    around(Store, "append_events", "write")
+    around(Store, "append_events", "write", holds_a_late_event)
     around(Store, "trim", "trim")
     hanging(Ingest, "step", "hang-ingest")
     hanging(Replica, "step", "hang-journal")

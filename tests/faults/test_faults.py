@@ -106,9 +106,9 @@ def test_a_worker_frozen_past_its_session_is_fenced_and_reloads(system):
     eventually(lambda: "status" in post(other, kind="status", after=after))
     eventually(lambda: not system.stored.exists("hybridcf:journal"))
     frozen.signal(signal.SIGCONT)
-    eventually(lambda: "A batch was refused" in frozen.log_since_start())
+    eventually(lambda: metric(frozen, "hybridcf_reloads_total") == 1)
     system.verify()
-    assert metric(frozen, "hybridcf_reloads_total") == 1
+    eventually(lambda: "A batch was refused" in frozen.log_since_start())
 
 
 def test_a_rolling_restart_answers_every_request(system):

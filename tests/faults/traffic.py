@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 N_USERS, N_ITEMS = 80, 120
 START = 1_700_000_000
+LATE = START - 1
 
 
 class Traffic:
@@ -46,7 +47,7 @@ class Traffic:
                     self._rate(user, item, 0.5, self._clock)  # The next one ties with it, and arrives later.
                 self._rate(user, item, None if draw > 0.7 else rating, self._clock)
                 if 0.2 < draw < 0.4:
-                    self._rate(user, item, 0, START - 1)
+                    self._rate(user, item, 0, LATE)
                     self.n_late += 1
         self.wire.producer.poll(0)
 
