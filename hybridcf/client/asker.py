@@ -15,8 +15,9 @@ from hybridcf.client.sender import CONNECTION, ClientError, NoAnswerError, Sende
 from hybridcf.errors import HybridcfError
 
 POLL_S = 0.05
-NEW_PARTITIONS_EVERY_S = 5.0
-DIAGNOSIS_S = 1.0
+CHECK_EVERY_S = 5.0
+CHECK_WHILE_UNANSWERED_S = 0.5
+CHECK_TIMEOUT_S = 1.0
 # Workers expire a live request that is older, so nothing is gained by trying to send one for longer.
 SEND_TIMEOUT_MS = 30_000
 
@@ -33,7 +34,7 @@ class Asker:
         self._numbers = itertools.count()
         self._waiting: dict[bytes | str | None, Future[bytes]] = {}
         self._closing = threading.Event()
-        self._probing = threading.Lock()
+        self._trouble: HybridcfError | None = None
         config = {"linger.ms": 0, "acks": 1, "delivery.report.only.error": True, "message.timeout.ms": SEND_TIMEOUT_MS}
         self._sender = Sender(access, config)
         self._partitions = set(self._sender.partitions(answers_topic, timeout_s))
@@ -75,11 +76,8 @@ class Asker:
         return future
 
     def why_no_answer(self, topic: str, timeout_s: float) -> HybridcfError:
-        try:
-            with self._probing:
-                self._sender.partitions(topic, DIAGNOSIS_S)
-        except HybridcfError as error:
-            return error
+        if (trouble := self._trouble) is not None:
+            return type(trouble)(*trouble.args)
         return NoAnswerError(
             f"No worker answered on {topic} within {timeout_s:g} s. Check its log, or start one: hybridcf worker"
         )
@@ -107,18 +105,20 @@ class Asker:
             time.sleep(POLL_S)
 
     def _read(self) -> None:
-        next_check = time.monotonic() + NEW_PARTITIONS_EVERY_S
+        checked_at = time.monotonic()
         try:
             while not self._closing.is_set():
+                interval_s = CHECK_EVERY_S
                 if (first := self._consumer.poll(POLL_S)) is not None:
                     self._receive(first)
                     for message in self._consumer.consume(1000, 0):
                         self._receive(message)
                 elif self._waiting:
                     self._sender.producer.poll(0)
-                if time.monotonic() > next_check:
-                    self._follow_new_partitions()
-                    next_check = time.monotonic() + NEW_PARTITIONS_EVERY_S
+                    interval_s = CHECK_WHILE_UNANSWERED_S
+                if time.monotonic() > checked_at + interval_s:
+                    self._check_topic()
+                    checked_at = time.monotonic()
         finally:
             self._consumer.close()
 
@@ -128,11 +128,17 @@ class Asker:
         elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             self._fail_all(self._sender.explain(error, self._topic))
 
-    def _follow_new_partitions(self) -> None:
-        with self._probing, contextlib.suppress(HybridcfError):
-            if new := set(self._sender.partitions(self._topic, DIAGNOSIS_S)) - self._partitions:
-                self._consumer.incremental_assign([TopicPartition(self._topic, each, OFFSET_BEGINNING) for each in new])
-                self._partitions |= new
+    def _check_topic(self) -> None:
+        """Follow new partitions, and note any trouble, so that a request that times out knows why at once."""
+        try:
+            partitions = set(self._sender.partitions(self._topic, CHECK_TIMEOUT_S))
+        except HybridcfError as error:
+            self._trouble = error
+            return
+        self._trouble = None
+        if new := partitions - self._partitions:
+            self._consumer.incremental_assign([TopicPartition(self._topic, each, OFFSET_BEGINNING) for each in new])
+            self._partitions |= new
 
     def _report_failure(self, error: KafkaError | None, message: Message) -> None:
         if error is not None:

@@ -14,6 +14,7 @@ from hybridcf.client import events, questions
 from hybridcf.client.access import KafkaAccess
 from hybridcf.client.events import Events
 from hybridcf.client.questions import Question
+from hybridcf.client.sender import KafkaUnavailableError
 from hybridcf.client.session import Session
 from hybridcf.errors import RequestError
 from hybridcf.messages.answers import Answer, Status
@@ -254,7 +255,12 @@ class AsyncClient(_BaseClient):
 
     async def _send(self, question: Question[Any], *, bulk: bool = False) -> Future[bytes]:
         if not self._session.is_prepared(question.request):
-            await asyncio.to_thread(self._session.prepare, question.request)
+            # It has a time-out of its own, but in an outage many tasks would queue for the few threads.
+            preparing = asyncio.to_thread(self._session.prepare, question.request)
+            try:
+                await asyncio.wait_for(preparing, 2 * self.timeout_s)
+            except TimeoutError:
+                raise KafkaUnavailableError("Kafka did not respond in time. Check that it is running.") from None
         return self._session.send(question.request, bulk=bulk)
 
     async def _wait(self, future: Future[bytes], timeout_s: float, *, bulk: bool = False) -> bytes:
@@ -262,7 +268,7 @@ class AsyncClient(_BaseClient):
             async with asyncio.timeout(timeout_s):
                 return await asyncio.wrap_future(future)
         except TimeoutError:
-            raise await asyncio.to_thread(self._session.why_no_answer, timeout_s, bulk=bulk) from None
+            raise self._session.why_no_answer(timeout_s, bulk=bulk) from None
 
     async def __aenter__(self) -> Self:
         return self

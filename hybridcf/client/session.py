@@ -17,7 +17,7 @@ from hybridcf.messages.values import check_rating
 
 
 class Session:
-    """`publish`, `flush`, `prepare`, `why_no_answer` and `close` may block. The rest never do."""
+    """`publish`, `flush`, `prepare` and `close` may block. The rest never do."""
 
     def __init__(
         self,
@@ -94,6 +94,7 @@ class Session:
             self._writer.note_applied(request.after)
 
     def why_no_answer(self, timeout_s: float, *, bulk: bool = False) -> HybridcfError:
+        self._require_usable()
         assert self._asker is not None
         return self._asker.why_no_answer(self._requests_topic(bulk), timeout_s)
 

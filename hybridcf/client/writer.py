@@ -91,8 +91,8 @@ class Writer:
     def flush(self) -> None:
         """Wait until Kafka has every event published so far. Raises, once, for those that it did not take."""
         with self._sending:
-            last = self._batches[-1]
-            self._batches.append(_Batch(self._offsets, self._failures))
+            if self._batches[-1].n_sent:
+                self._batches.append(_Batch(self._offsets, self._failures))
             waiting = list(self._batches)[:-1]
         n_left, deadline = -1, 0.0
         while (n_now := sum(batch.n_sent - batch.n_reported for batch in waiting)) > 0:
@@ -104,7 +104,7 @@ class Writer:
                     # Unlike poll, flush sends without lingering. Briefly, because it waits for later events too.
                     self._sender.producer.flush(0.002)
         with self._sending:
-            while last in self._batches:
+            while self._batches[0] in waiting:
                 self._batches.popleft()
         self._raise_failures()
 
@@ -123,7 +123,8 @@ class Writer:
         try:
             self.flush()
         except KafkaUnavailableError:
-            n_lost = len(self._sender.producer)
+            if not (n_lost := len(self._sender.producer)):
+                raise
             raise KafkaUnavailableError(
                 f"Closed with {n_lost:,} events that Kafka at {self._sender.access.servers} has not confirmed. "
                 "Publish them again once it is back."

@@ -149,7 +149,7 @@ def test_a_refusal_by_kafka_names_its_cause_and_no_secret(login, broker, command
         ({"kafka": broker.address_for("SASL_SSL").replace("127.0.0.1", "localhost")}, "host name|verify failed"),
         ({"kafka_username": "stranger"}, "hybridcf topics"),
     ]
-    lines = refusals(command, [login("worker", **mistake) for mistake, _ in causes])
+    lines = refusals(command, [login("worker", connect_timeout_s=3, **mistake) for mistake, _ in causes])
     for line, (_, cause) in zip(lines, causes, strict=True):
         assert re.match(f"Error: .*({cause})", line), line
 

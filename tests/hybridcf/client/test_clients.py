@@ -249,18 +249,28 @@ def test_no_topics_and_then_no_worker(new_client, settings):
         new_client(settings, timeout_s=1.5).status()
 
 
-def test_events_wait_out_an_outage_and_unconfirmed_ones_are_reported(tmp_path):
+def test_in_an_outage_events_wait_and_questions_fail_in_time(tmp_path):
     with LocalKafka(tmp_path) as kafka:
-        create_topics(kafka.address, "hybridcf", ["ratings"])
+        create_topics(kafka.address, "hybridcf", ["ratings", "requests", "recommendations"])
         patient, hasty = Client(kafka.address, timeout_s=120), Client(kafka.address, timeout_s=3)
+        crowded = AsyncClient(kafka.address, timeout_s=3)
+
+        async def crowd(n_tasks):
+            outcomes = await asyncio.gather(*(crowded.status() for _ in range(n_tasks)), return_exceptions=True)
+            return set(map(type, outcomes))
+
+        assert asyncio.run(crowd(1)) == {NoAnswerError}
         for client in (patient, hasty):
             client.rate("u", "before", 3)
             client.flush()
         kafka.stop()
         for client in (patient, hasty):
             client.rate("u", "during", 3)
-        with pytest.raises(KafkaUnavailableError, match="has not confirmed"):
-            hasty.close()
+        with ThreadPoolExecutor() as pool:
+            asking = pool.submit(asyncio.run, crowd(2000))
+            with pytest.raises(KafkaUnavailableError, match="has not confirmed"):
+                hasty.close()
+            assert asking.result(60) == {KafkaUnavailableError}
         kafka.start()
         patient.close()
         with closing(Consumer({"bootstrap.servers": kafka.address, "group.id": "check"})) as consumer:
