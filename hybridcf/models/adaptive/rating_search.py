@@ -12,7 +12,7 @@ from hybridcf.tuning.genetic import evolve
 
 # Moving a gene this far from its untuned value costs as much as one case's error of one unit.
 # Without that, so many genes would fit the noise of a small window.
-_LEEWAY = 0.6
+LEEWAY = 0.4
 _REACH = 0.5  # of the genetic algorithm, on either side of the live genes
 _POLISH_STEPS = 14
 
@@ -21,7 +21,7 @@ def search(
     cases: Cases, ratings: Floats, live: Doubles, rng: np.random.Generator, deadline: float
 ) -> tuple[Doubles, list[float]]:
     """The genes with the lowest penalised RMSE, and that figure after each generation and after the polish."""
-    stiffness = cases.frames[-1, 1] / _LEEWAY
+    stiffness = cases.frames[-1, 1] / LEEWAY
 
     def loss(population: Doubles) -> Doubles:
         errors = predict_cases(cases, population.astype(np.float32), NO_SLOPES) - ratings[:, None]
@@ -37,7 +37,7 @@ def search(
     return best, [*found.curve, loss(best[None]).item()]
 
 
-def polish(cases: Cases, ratings: Floats, start: Doubles, anchor: Doubles, stiffness: float) -> Doubles:
+def polish(cases: Cases, ratings: Floats, start: Doubles, anchor: Doubles, stiffness: float | Doubles) -> Doubles:
     """Minimise the squared errors plus the squares of `stiffness` times each gene's distance from `anchor`."""
     from scipy.optimize import least_squares  # a third of a second, which serving need not spend
 

@@ -1,0 +1,146 @@
+"""Times the three models' rating predictions and the papers' searches, each beside a baseline from the same run.
+
+python -m benchmarks.papers [PATH] [--ratings N ...]    # PATH is MovieLens 100K's folder, for fold u1
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from hybridcf import Recommender
+from hybridcf.files import Dataset, load_dataset
+from hybridcf.generated import generate
+from hybridcf.models import MODELS
+from hybridcf.models.base import subject_of
+from hybridcf.models.preference.features import SERVED_SET
+from hybridcf.models.preference.pool import Pools
+from hybridcf.models.preference.voting import Poll, fit_weights
+from hybridcf.models.threshold.model import mean_absolute_errors
+from hybridcf.reproduce.folds import Fold, split_into_folds
+from hybridcf.reproduce.zhu import Exam
+from worker.cli.display import table
+
+Row = tuple[str, float, str, float]
+_N_ASKED = 100
+
+
+def seconds(work: Callable[[], object], repeats: int = 5) -> float:
+    """The least processor time of several runs, which other load on the machine disturbs little."""
+    times = []
+    for _ in range(repeats):
+        started = time.process_time()
+        work()
+        times.append(time.process_time() - started)
+    return min(times)
+
+
+def learnt(data: Dataset, with_attributes: bool = True) -> Recommender:
+    engine = Recommender(rating_range=data.rating_range)
+    if with_attributes:
+        for user_id, attributes in data.users.items():
+            engine.register_user(user_id, attributes)
+        for item_id, item in data.items.items():
+            engine.register_item(item_id, item.attributes or {})
+    engine.rate_many(data.user_ids, data.item_ids, data.ratings, data.times)
+    return engine
+
+
+def searches(fold: Fold) -> list[Row]:
+    state, test = fold.load()
+    exam, rng, pools = Exam.of(state, test), np.random.default_rng(0), Pools(state, SERVED_SET)
+    triples = [column[: exam.cases.first[-1]] for column in exam.cases[1:4]]
+    read = "NumPy reading the same arrays", seconds(lambda: [column.max() for column in triples])
+    evaluate, population = (
+        partial(mean_absolute_errors, exam.cases, exam.ratings, limits=exam.limits),
+        rng.random((32, 5)),
+    )
+
+    def fit_users(generations: int) -> None:
+        for user in range(_N_ASKED):
+            subject, equal = subject_of(state, user), np.full(len(pools.names), 1 / len(pools.names))
+            poll = Poll.of(state, pools.of(subject), subject.items, subject.values)
+            fit_weights([poll], equal, rng, 50, generations)
+
+    one_generation = "with its first population only", seconds(partial(fit_users, 0)) / _N_ASKED
+    return [
+        (f"threshold: one fitness over {len(exam.ratings):,} cases", seconds(partial(evaluate, population[:1])), *read),
+        ("threshold: the same, within a population of 32", seconds(partial(evaluate, population)) / 32, *read),
+        ("preference: one user's whole search", seconds(partial(fit_users, 25), 2) / _N_ASKED, *one_generation),
+    ]
+
+
+def fit_and_predict(fold: Fold) -> list[Row]:
+    train, test = fold.train, fold.test
+    pairs = list(zip(test.user_ids, test.item_ids, test.times.tolist(), strict=True))
+
+    def ours(with_attributes: bool) -> None:
+        learnt(train, with_attributes).predict_pairs(test.user_ids, test.item_ids, test.times)
+
+    def one_by_one() -> None:
+        engine = learnt(train, False)
+        for user_id, item_id, moment in pairs:
+            engine.predict(user_id, item_id, moment)
+
+    def theirs() -> None:
+        import surprise
+
+        rows = zip(train.user_ids, train.item_ids, train.ratings.tolist(), train.times, strict=True)
+        fitted = surprise.KNNBaseline(sim_options={"name": "pearson_baseline", "user_based": False}, verbose=False)
+        fitted.fit(surprise.Dataset(surprise.Reader(rating_scale=train.rating_range)).construct_trainset(list(rows)))
+        for user_id, item_id, _ in pairs:
+            fitted.predict(user_id, item_id)
+
+    bare = seconds(partial(ours, False), 3)
+    baseline = ("Surprise's item KNNBaseline", seconds(theirs, 3)) if find_spec("surprise") else ("the first", bare)
+    return [
+        (f"adaptive: fit, and predict {len(test):,} pairs", bare, *baseline),
+        ("adaptive: the same, with attributes", seconds(partial(ours, True), 3), *baseline),
+        ("adaptive: the same, without, one call a pair", seconds(one_by_one, 3), *baseline),
+    ]
+
+
+def requests(data: Dataset) -> dict[str, float]:
+    """Seconds for each kind of work, for the users of the latest ratings."""
+    engine, found = learnt(data), {}
+    asked = data.take(np.random.default_rng(0).integers(int(0.9 * len(data)), len(data), _N_ASKED))
+    pairs = list(zip(asked.user_ids, np.roll(asked.item_ids, 1), strict=True))
+
+    def ask(verb: Callable[[str, str], object]) -> float:
+        return seconds(lambda: [verb(*pair) for pair in pairs], 2) / len(pairs)
+
+    for model in MODELS:
+        found[f"{model}: predict"] = ask(partial(engine.predict, model=model))
+        if model != "adaptive":
+            found[f"{model}: recommend"] = ask(lambda user_id, _, model=model: engine.recommend(user_id, model=model))
+            found[f"{model}: tuning round"] = seconds(partial(engine.run_round, model), 1)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("path", type=Path, nargs="*")
+    parser.add_argument("--ratings", type=int, nargs="*", default=[100_000, 1_000_000])
+    arguments = parser.parse_args()
+    Recommender().warm_up()
+    data = load_dataset(arguments.path) if arguments.path else generate(1000, 1700, 100_000)
+    fold = split_into_folds(data, np.random.default_rng(0))[0]
+    lines = [
+        [work, f"{1000 * own:.3g} ms", f"{own / other:.2f}", f"{baseline} ({1000 * other:.3g} ms)"]
+        for work, own, baseline, other in searches(fold) + fit_and_predict(fold)
+    ]
+    print(table([[f"{data.name}, {fold.name}", "Time", "Ratio", "To"], *lines]), end="\n\n", flush=True)
+
+    sized = {data.name: requests(data.in_time_order())}
+    for size in arguments.ratings:
+        sized[f"{size:,} generated"] = requests(generate(size // 100, size // 200 + 1000, size))
+    lines = [[work, *(f"{1000 * times[work]:.3g}" for times in sized.values())] for work in sized[data.name]]
+    print(table([["Milliseconds", *sized], *lines]))
+
+
+if __name__ == "__main__":
+    main()
