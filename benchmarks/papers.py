@@ -4,6 +4,7 @@ python -m benchmarks.papers [PATH] [--ratings N ...]    # PATH is MovieLens 100K
 """
 
 import argparse
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -16,13 +17,16 @@ from hybridcf import Recommender
 from hybridcf.files import Dataset, load_dataset
 from hybridcf.generated import generate
 from hybridcf.models import MODELS
+from hybridcf.models.adaptive.rating import RatingHead
 from hybridcf.models.base import subject_of
+from hybridcf.models.cases import error_figures
 from hybridcf.models.preference.features import SERVED_SET
 from hybridcf.models.preference.pool import Pools
 from hybridcf.models.preference.voting import Poll, fit_weights
 from hybridcf.models.threshold.model import mean_absolute_errors
 from hybridcf.reproduce.folds import Fold, split_into_folds
 from hybridcf.reproduce.zhu import Exam
+from hybridcf.tuning.window import DEFAULT_SIZE, TuningWindow
 from worker.cli.display import table
 
 Row = tuple[str, float, str, float]
@@ -37,6 +41,10 @@ def seconds(work: Callable[[], object], repeats: int = 5) -> float:
         work()
         times.append(time.process_time() - started)
     return min(times)
+
+
+def milliseconds(taken: float) -> str:
+    return f"{1000 * taken:,.0f}" if taken > 0.1 else f"{1000 * taken:.2g}"
 
 
 def learnt(data: Dataset, with_attributes: bool = True) -> Recommender:
@@ -81,9 +89,9 @@ def fit_and_predict(fold: Fold) -> list[Row]:
     def ours(with_attributes: bool) -> None:
         learnt(train, with_attributes).predict_pairs(test.user_ids, test.item_ids, test.times)
 
-    def one_by_one() -> None:
+    def one_by_one(asked: list[tuple[str, str, float]]) -> None:
         engine = learnt(train, False)
-        for user_id, item_id, moment in pairs:
+        for user_id, item_id, moment in asked:
             engine.predict(user_id, item_id, moment)
 
     def theirs() -> None:
@@ -100,8 +108,23 @@ def fit_and_predict(fold: Fold) -> list[Row]:
     return [
         (f"adaptive: fit, and predict {len(test):,} pairs", bare, *baseline),
         ("adaptive: the same, with attributes", seconds(partial(ours, True), 3), *baseline),
-        ("adaptive: the same, without, one call a pair", seconds(one_by_one, 3), *baseline),
+        ("adaptive: one call a pair, user by user", seconds(partial(one_by_one, sorted(pairs)), 3), *baseline),
+        ("adaptive: one call a pair, in any order", seconds(partial(one_by_one, pairs), 3), *baseline),
     ]
+
+
+def accuracy(fold: Fold) -> list[list[str]]:
+    """Of each model as it is served, before and after a tuning round on the training ratings."""
+    engine, test, lines = learnt(fold.train), fold.test, []
+    for model in MODELS:
+        line = [model]
+        for is_tuned in (False, True):
+            if is_tuned:
+                engine.tune("random", [model])
+            errors = engine.predict_pairs(test.user_ids, test.item_ids, test.times, model) - test.ratings
+            line += [f"{figure:.4f}" for figure in error_figures(errors).values()]
+        lines.append(line)
+    return [[fold.name, "MAE", "RMSE", "Tuned MAE", "Tuned RMSE"], *lines]
 
 
 def requests(data: Dataset) -> dict[str, float]:
@@ -113,6 +136,11 @@ def requests(data: Dataset) -> dict[str, float]:
     def ask(verb: Callable[[str, str], object]) -> float:
         return seconds(lambda: [verb(*pair) for pair in pairs], 2) / len(pairs)
 
+    rng = np.random.default_rng(0)
+    window = TuningWindow.of(engine.state, DEFAULT_SIZE, "auto", rng)
+    found["adaptive: tuning the rating head"] = seconds(
+        partial(RatingHead(engine.state).tune, window, rng, math.inf), 1
+    )
     for model in MODELS:
         found[f"{model}: predict"] = ask(partial(engine.predict, model=model))
         if model != "adaptive":
@@ -129,8 +157,9 @@ def main() -> None:
     Recommender().warm_up()
     data = load_dataset(arguments.path) if arguments.path else generate(1000, 1700, 100_000)
     fold = split_into_folds(data, np.random.default_rng(0))[0]
+    print(table(accuracy(fold)), end="\n\n", flush=True)
     lines = [
-        [work, f"{1000 * own:.3g} ms", f"{own / other:.2f}", f"{baseline} ({1000 * other:.3g} ms)"]
+        [work, f"{milliseconds(own)} ms", f"{own / other:.2f}", f"{baseline} ({milliseconds(other)} ms)"]
         for work, own, baseline, other in searches(fold) + fit_and_predict(fold)
     ]
     print(table([[f"{data.name}, {fold.name}", "Time", "Ratio", "To"], *lines]), end="\n\n", flush=True)
@@ -138,7 +167,7 @@ def main() -> None:
     sized = {data.name: requests(data.in_time_order())}
     for size in arguments.ratings:
         sized[f"{size:,} generated"] = requests(generate(size // 100, size // 200 + 1000, size))
-    lines = [[work, *(f"{1000 * times[work]:.3g}" for times in sized.values())] for work in sized[data.name]]
+    lines = [[work, *(milliseconds(times[work]) for times in sized.values())] for work in sized[data.name]]
     print(table([["Milliseconds", *sized], *lines]))
 
 

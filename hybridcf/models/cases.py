@@ -8,7 +8,7 @@ import numpy as np
 from hybridcf.kernel import Bools, Doubles, Indices, Longs
 from hybridcf.messages.rounds import Metrics, Round, Weights
 from hybridcf.models.base import Subject, subject_of
-from hybridcf.models.evidence import MAX_LIST, n_neighbours
+from hybridcf.models.evidence import MAX_LIST, MAX_ROWS, n_neighbours
 from hybridcf.state.state import State
 from hybridcf.tuning.promotion import wins
 from hybridcf.tuning.window import TuningWindow
@@ -17,6 +17,7 @@ from hybridcf.tuning.window import TuningWindow
 CHUNK = 128
 # What a list may cost. All of MovieLens 100K, the papers' data, fits.
 _LIST_ITEMS, _LIST_RATERS = 2000, 100_000
+_LIST_RATERS_AMONG_MANY = 40_000  # with more users than comparisons are kept for, a rater costs far more
 
 
 def user_groups(users: Indices | Longs) -> list[Longs]:
@@ -47,7 +48,8 @@ def most_rated(state: State, allowed: Bools) -> Indices:
         common = counts >= np.partition(counts, -_LIST_ITEMS)[-_LIST_ITEMS]
         items, counts = items[common], counts[common]
     order = np.lexsort((state.items.rank[items], -counts))[:_LIST_ITEMS]
-    affordable: Indices = items[order[np.cumsum(np.minimum(counts[order], MAX_LIST)) <= _LIST_RATERS]]
+    budget = _LIST_RATERS if len(state.users) <= MAX_ROWS else _LIST_RATERS_AMONG_MANY
+    affordable: Indices = items[order[np.cumsum(np.minimum(counts[order], MAX_LIST)) <= budget]]
     return affordable
 
 
