@@ -31,8 +31,6 @@ PARTS = (
     ("same_sitting", "recency"),
     ("disagreement",),
     ("popularity_gap",),
-    ("bias_gap",),
-    ("bias",),
     ("own_offset",),
     ("neighbour_offset",),
     ("confidence",),

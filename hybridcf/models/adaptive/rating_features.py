@@ -33,8 +33,8 @@ ITEM_SIDE, USER_SIDE = range(2)
 FEATURE_STEP = 1 / 2048
 
 # Rows of `features`: the order of SIMILARITIES and VOTES, and then the rating itself.
-_CORRELATION, _OVERLAP, _POPULARITY, _ATTRIBUTES, _SAME_SITTING, _RECENCY, _DISAGREEMENT = range(7)
-_POPULARITY_GAP, _BIAS_GAP, _RESIDUAL, _BIAS, _OWN_OFFSET, _NEIGHBOUR_OFFSET, RATING = range(7, 14)
+_CORRELATION, _OVERLAP, _POPULARITY, _ATTRIBUTES, _SAME_SITTING, _RECENCY, _DISAGREEMENT, _POPULARITY_GAP = range(8)
+_RESIDUAL, _OWN_OFFSET, _NEIGHBOUR_OFFSET, RATING = range(8, 12)
 _N_FEATURES = RATING + 1
 
 _BIAS_DAMPING = 4.0  # ratings
@@ -127,16 +127,16 @@ def _fill(
         alike = likeness(description_in(tokens[1], item), history[:size], tokens[1], n_entities[1])
         # The sums cover the latest raters only, so the overlap is scaled up to all of them.
         reach = np.sqrt(n_item) / max(len(raters), 1)
-        own = float(n_item), item_bias, own_bias, reach, times[case]
-        _describe(
+        own = float(n_item), own_bias, reach, times[case]
+        rated_items_bias = _describe(
             draft, overlaps.item_sums, slots[:size], history, by_item.length, rated_at, alike, own, centring.cross
         )
-        user_residual, rated_items_bias = _keep(cases, 2 * case + ITEM_SIDE, draft, size)
+        user_residual = _keep(cases, 2 * case + ITEM_SIDE, draft, size)
 
         alike, rows = likeness(subject.attributes, raters, tokens[0], n_entities[0]), overlaps.rows[: len(raters)]
-        own = float(n_own), own_bias, item_bias, 1 / np.sqrt(max(size, 1)), times[case]
-        _describe(draft, overlaps.user_sums, rows, raters, by_user.length, raters_times, alike, own, 0.0)
-        item_residual, raters_bias = _keep(cases, 2 * case + USER_SIDE, draft, len(raters))
+        own = float(n_own), item_bias, 1 / np.sqrt(max(size, 1)), times[case]
+        raters_bias = _describe(draft, overlaps.user_sums, rows, raters, by_user.length, raters_times, alike, own, 0.0)
+        item_residual = _keep(cases, 2 * case + USER_SIDE, draft, len(raters))
 
         terms = cases.terms[case]
         terms[0], terms[1], terms[2], terms[3], terms[4] = 1, own_bias, item_bias, user_residual, item_residual
@@ -154,12 +154,16 @@ def _describe(
     counts: Indices,
     rated_at: Doubles,
     alike: Floats,
-    own: tuple[float, float, float, float, float],
+    own: tuple[float, float, float, float],
     cross: float,
-) -> None:
-    """Draft one side's features. `own` is about the one whom the neighbours are compared with."""
-    own_count, own_bias, other_bias, reach, now = own
-    own_popularity = np.log(single(1 + own_count))
+) -> float:
+    """Draft one side's features, and return the neighbours' damped mean bias.
+
+    `own` is about the one whom they are compared with. `cross` is how much of the other party's bias
+    the deviations in `sums` still hold.
+    """
+    own_count, other_bias, reach, now = own
+    own_popularity, total_bias = np.log(single(1 + own_count)), 0.0
     for k, row in enumerate(rows):
         shared, xy, xx, yy, bias = sums[row, N], sums[row, XY], sums[row, XX], sums[row, YY], sums[row, CENTRE]
         count, damping = single(counts[neighbours[k]]), single(_CORRELATION_DAMPING)
@@ -176,22 +180,23 @@ def _describe(
         draft[_RECENCY, k] = single(1) / np.sqrt(np.sqrt(np.sqrt(single(1) + gap)))
         draft[_DISAGREEMENT, k] = disagreement
         draft[_POPULARITY_GAP, k] = abs(popularity - own_popularity) * single(0.2)
-        draft[_BIAS_GAP, k] = abs(bias - single(own_bias))
-        draft[_RESIDUAL, k], draft[_BIAS, k] = residual, bias
+        draft[_RESIDUAL, k] = residual
         draft[_OWN_OFFSET, k], draft[_NEIGHBOUR_OFFSET, k] = sums[row, X] * per_shared, sums[row, Y] * per_shared
         draft[RATING, k] = residual + bias + single(other_bias)
+        total_bias += bias
+    return total_bias / (len(rows) + _BIAS_DAMPING)
 
 
 @vector_kernel
-def _keep(cases: Cases, side: int, draft: Floats, size: int) -> tuple[float, float]:
-    """Store a drafted side, numbered as in `first`, and return its damped mean residual and bias.
+def _keep(cases: Cases, side: int, draft: Floats, size: int) -> float:
+    """Store a drafted side, numbered as in `first`, and return its damped mean residual.
 
     Correlation, overlap and popularity are stored as distances from their means, so that the same genes
     single out the best neighbours in dense data and in sparse data.
     """
     start = cases.first[side]
     cases.first[side + 1] = start + size
-    context, residual, bias = cases.contexts[side // 2, side % 2], 0.0, 0.0
+    context, residual = cases.contexts[side // 2, side % 2], 0.0
     # The genes of the context raise the threshold, which lowers every similarity.
     context[0], context[1] = -1, -0.2 * np.log(1 + size)
     for feature in range(_N_FEATURES):
@@ -204,9 +209,7 @@ def _keep(cases: Cases, side: int, draft: Floats, size: int) -> tuple[float, flo
         elif feature == _RESIDUAL:
             residual = total / (size + _BIAS_DAMPING)
             centre = single(residual)
-        elif feature == _BIAS:
-            bias = total / (size + _BIAS_DAMPING)
         for k in range(size):
             steps = np.rint((drafted[k] - centre) * single(1 / FEATURE_STEP))
             kept[k] = np.int32(min(max(steps, single(-32000)), single(32000)))
-    return residual, bias
+    return residual

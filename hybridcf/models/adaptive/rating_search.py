@@ -1,5 +1,6 @@
 """The search for the rating head's genes: the genetic algorithm, then a least-squares polish of its best."""
 
+import functools
 import time
 
 import numpy as np
@@ -39,17 +40,25 @@ def search(
 
 def polish(cases: Cases, ratings: Floats, start: Doubles, anchor: Doubles, stiffness: float | Doubles) -> Doubles:
     """Minimise the squared errors plus the squares of `stiffness` times each gene's distance from `anchor`."""
-    from scipy.optimize import least_squares  # a third of a second, which serving need not spend
+    from scipy.optimize import minimize  # a third of a second, which serving need not spend
 
-    def errors(genes: Doubles) -> Doubles:
-        predictions = predict_cases(cases, genes[None].astype(np.float32), NO_SLOPES)[:, 0]
-        return np.concatenate((predictions - ratings, stiffness * (genes - anchor)))
+    slopes, penalties = np.empty((len(ratings), len(start))), np.square(stiffness) * np.ones(len(start))
 
-    def slopes(genes: Doubles) -> Doubles:
-        found = np.zeros((len(ratings) + len(genes), len(genes)))
-        predict_cases(cases, genes[None].astype(np.float32), found)
-        np.fill_diagonal(found[len(ratings) :], stiffness)
-        return found
+    # Gauss-Newton. The large products go through einsum, because BLAS would spin up every core for them.
+    @functools.lru_cache(maxsize=1)
+    def measured(packed: bytes) -> tuple[float, Doubles, Doubles]:
+        genes = np.frombuffer(packed)
+        errors = predict_cases(cases, genes[None].astype(np.float32), slopes)[:, 0] - ratings
+        loss = (np.square(errors).sum() + (penalties * np.square(genes - anchor)).sum()) / 2
+        gradient = np.einsum("cg,c->g", slopes, errors) + penalties * (genes - anchor)
+        return loss, gradient, np.einsum("cg,ch->gh", slopes, slopes) + np.diag(penalties)
 
-    best: Doubles = least_squares(errors, start, slopes, max_nfev=_POLISH_STEPS, ftol=1e-5).x
+    best: Doubles = minimize(
+        lambda genes: measured(genes.tobytes())[:2],
+        start,
+        method="trust-exact",
+        jac=True,
+        hess=lambda genes: measured(genes.tobytes())[2],
+        options={"maxiter": _POLISH_STEPS},
+    ).x
     return best
