@@ -196,6 +196,7 @@ class Run:
             "a backlog", ratings_of(dataclasses.replace(first, user_ids=first.user_ids + "'")), len(first) // 2000
         )
         self.asker.settle()
+        self.beside_heavy_hitters()
         self.create_topics({"recommendations.campaign": 1})
         reply_to = qualified(self.settings, "recommendations.campaign")
         campaign = (
@@ -203,6 +204,21 @@ class Run:
             for n, request in enumerate(self.requests(N_BULK))
         )
         self.during(f"{N_BULK:,} bulk requests", campaign, 2000)
+
+    def beside_heavy_hitters(self) -> None:
+        """One user has rated 100,000 items and 100,000 users one item, and both go on at 100 ratings a second."""
+
+        def heavy(numbers: range) -> Iterator[tuple[str, str, bytes]]:
+            for n in numbers:
+                for user_id, item_id in (("heavy", f"rare-{n}"), (f"passing-{n}", "everybody's")):
+                    event = {"user_id": user_id, "item_id": item_id, "rating": self.settings.rating_max, "timestamp": n}
+                    yield "ratings", user_id, encode(event)
+
+        publish(self.settings, heavy(range(100_000)))
+        self.asker.settle()
+        self.wait_for_fold()
+        with publishing(self.settings, heavy(range(100_000, 100_500)), 200):
+            report_waits("Request beside a heavy user and item", self.asker.time(self.requests(1000), REQUESTS_PER_S))
 
     def scaling(self) -> None:
         """The same load on 1, 2 and 4 workers, each time from an empty namespace."""

@@ -18,7 +18,7 @@ from worker.answering import Answerer
 from worker.dead_letters import DeadLetters
 from worker.folding import Folder
 from worker.ingest import Ingest
-from worker.kafka.cluster import Cluster
+from worker.kafka.cluster import TIMEOUT_S, Cluster
 from worker.membership import Membership
 from worker.memory import release_freed
 from worker.pacing import Pacer
@@ -133,12 +133,14 @@ class Node:
 
 
 async def _wait_for_redis(store: Store) -> None:
-    deadline = time.monotonic() + store.settings.connect_timeout_s
+    started, patience_s = time.monotonic(), store.settings.connect_timeout_s
     while True:
         try:
             await store.open()
             return
         except RedisError as error:
-            if isinstance(error, AuthenticationError | ResponseError) or time.monotonic() > deadline:
+            if isinstance(error, AuthenticationError | ResponseError) or time.monotonic() - started > patience_s:
                 raise
+        if time.monotonic() - started > TIMEOUT_S:
+            log.warning("Waiting up to %g s for Redis.", patience_s)
         await asyncio.sleep(0.2)

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import secrets
 import time
 from functools import partial
 from itertools import islice
@@ -94,7 +93,8 @@ class Tuner:
         copy, budget_s = self._replica.copy, self._store.settings.tune_budget_s
         try:
             async with copy.whole:
-                work = partial(copy.engine.run_round, model, budget_s=budget_s, seed=secrets.randbits(32))
+                # The same data gets the same seed, so that asking again cannot fish for a lucky win.
+                work = partial(copy.engine.run_round, model, budget_s=budget_s, seed=int(self._events()))
                 child = Child(work, niceness=10)
             result = await child.result(budget_s + GRACE_S)
         except ChildError as error:

@@ -41,7 +41,7 @@ class System:
         for server in (self.kafka, self.redis):
             cleanup.callback(server.kill)
             server.start()
-        timing = {"tune_interval_s": 0, "tune_budget_s": 0.5, "session_timeout_s": 3, "stall_timeout_s": 4}
+        timing = {"tune_interval_s": 0, "session_timeout_s": 3, "stall_timeout_s": 4}
         self.settings = Settings(kafka=self.kafka.address, redis=self.redis.url, **timing)
         self.workers = [
             SabotagedWorker(folder / f"worker-{n}", dataclasses.replace(self.settings, http_port=free_port()))

@@ -269,8 +269,11 @@ def test_kafka_is_killed_and_restarted(system):
         if CHAOS:
             eventually(lambda: system.total("hybridcf_kafka_up") == 0)
             assert "Tuning failed" in error_of("tune", settings=system.settings)
-            time.sleep(15)
+            started = time.monotonic()
+            system.workers[0].stop()
+            assert time.monotonic() - started < 10
         system.kafka.start()
+        system.start_workers()
     system.verify()
     assert system.wire.ids(user_id="u1")
     assert all(fetch(worker, "/healthz")[0] == 200 for worker in system.workers)

@@ -1,6 +1,7 @@
 """Requests to one worker, over Kafka and HTTP."""
 
 import json
+import signal
 import time
 
 import msgpack
@@ -99,7 +100,11 @@ def test_after_waits_for_its_record_and_holds_up_no_other_request(wire):
 
 def test_after_times_out_and_only_so_many_may_wait(wire, worker):
     never = {"kind": "status", "after": next_rating(wire, ahead=1000)}
+    # They must all be read within the 5 s, so they are in the topic before the worker sees the first.
+    worker.signal(signal.SIGSTOP)
     sent = [wire.send(never) for _ in range(MAX_WAITING + 500)]
+    wire.flush()
+    worker.signal(signal.SIGCONT)
     errors = [wire.answer_to(request_id)["error"] for request_id in sent]
     assert {error["code"] for error in errors} == {"timeout"}
     assert sum("within 5 s" in error["message"] for error in errors) >= MAX_WAITING

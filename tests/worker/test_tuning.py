@@ -19,7 +19,7 @@ USERS = sorted(set(DATA.user_ids))[:20]
 
 @pytest.fixture(scope="module")
 def worker(new_settings, tmp_path_factory):
-    with LocalWorker(tmp_path_factory.mktemp("worker"), new_settings(tune_budget_s=2)) as worker:
+    with LocalWorker(tmp_path_factory.mktemp("worker"), new_settings()) as worker:
         yield worker
 
 
@@ -102,12 +102,16 @@ def test_a_restarted_worker_gives_the_same_answers(wire, worker, rounds):
     wire.rate(USERS[0], DATA.item_ids[0], None)
     wire.rate(USERS[1], "a-new-item", 5)
     wire.settle()
-    before = everything(worker)
-    started = time.monotonic()
-    worker.stop()
-    assert time.monotonic() - started < 10
-    worker.start()
-    assert everything(worker) == before
+
+    def across_a_restart():
+        position, before = stored.hget(f"{wire.namespace}:head", "last"), everything(worker)
+        worker.stop()
+        worker.start()
+        # The slow sweep may have chosen this moment to refresh some rows.
+        return position == stored.hget(f"{wire.namespace}:head", "last") and (before, everything(worker))
+
+    before, after = eventually(across_a_restart)
+    assert after == before
     assert metric(worker, "hybridcf_events_total") == 0, "it starts from Redis alone"
 
 

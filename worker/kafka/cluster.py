@@ -48,7 +48,7 @@ class Cluster:
 
     async def open(self, patience_s: float) -> None:
         """Waits for a broker that is still starting, creates what is missing and checks the ratings topic."""
-        deadline = time.monotonic() + patience_s
+        started = time.monotonic()
         with self._explained():
             while True:
                 try:
@@ -58,8 +58,10 @@ class Cluster:
                         return
                     await self._create(missing)
                 except KafkaException:
-                    if self._refusal or time.monotonic() > deadline:
+                    if self._refusal or time.monotonic() - started > patience_s:
                         raise
+                    if time.monotonic() - started > TIMEOUT_S:
+                        log.warning("Waiting up to %g s for Kafka at %s.", patience_s, self.settings.kafka)
                 await asyncio.sleep(0.05)
 
     @contextmanager
