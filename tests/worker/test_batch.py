@@ -1,3 +1,4 @@
+import asyncio
 import json
 import math
 
@@ -11,10 +12,14 @@ from hypothesis import strategies as st
 from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages.limits import MAX_MESSAGE_BYTES
 from hybridcf.messages.requests import Request, check_request, read_request
+from hybridcf.state.records import TABLES
 from worker.batch import Batch
 from worker.dead_letters import kind_of
+from worker.pacing import Pacer
 from worker.settings import Settings
-from worker.store import entries
+from worker.snapshot import Copy
+from worker.store import Head, entries
+from worker.store.journal import Stored
 
 NOW = 1_700_000_000
 RATING = {"user_id": "u", "item_id": "i", "rating": 4}
@@ -68,6 +73,46 @@ def test_any_record_is_rejected_or_becomes_an_entry_that_can_be_read_back(topic,
             (rating,), (time,) = np.frombuffer(change.values, np.float32), np.frombuffer(change.times)
             assert math.isnan(rating) or 0 <= rating <= 5
             assert -math.inf < time <= NOW
+
+
+ids = st.sampled_from(["a", "b", 1, "\x00", "é" * 128])
+times = st.sampled_from([None, 0, -9e10, 1e-300, NOW, NOW * 1000, "0001-01-01T00:00:00Z"])
+names = st.sampled_from(["", "age", "gender", "genre"])
+attributes = st.dictionaries(names, scalars | st.lists(scalars, max_size=3), max_size=3)
+subject = {"attributes": attributes, "deleted": st.booleans(), "timestamp": times}
+odd_events = st.one_of(
+    st.tuples(st.just(topic), st.fixed_dictionaries(required, optional=optional))
+    for topic, required, optional in [
+        ("ratings", {"user_id": ids, "item_id": ids, "rating": st.none() | st.floats(0, 5)}, {"timestamp": times}),
+        ("users", {"user_id": ids}, subject),
+        ("items", {"item_id": ids}, subject | {"title": st.text(max_size=3), "available": st.booleans()}),
+    ]
+)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(st.lists(st.lists(odd_events, min_size=2, max_size=8), max_size=4))
+def test_whatever_is_accepted_can_be_applied_folded_and_loaded(batches):
+    """An entry that raised would stop every worker, and again after each restart."""
+    head, tables = Head.new(Settings()), {table: {} for table in TABLES}
+    copy = Copy(Settings(), head, tables)
+    for events in batches:
+        changes = batch_of(*(record(topic, msgpack.packb(event), packed=True) for topic, event in events)).changes
+        stored = Stored("1-1", copy.position, entries.encode(entries.Entry(changes)))
+        asyncio.run(copy.apply(stored, Pacer()))
+        copy.engine.rows.install(copy.engine.rows.build(copy.engine.rows.due(0), 60))
+        for table, field in copy.records.take_changed():
+            tables[table].pop(field, None)
+            if (value := copy.records.dump(table, field)) is not None:
+                tables[table][field] = value
+
+    def view(engine):
+        users = [user_id for user_id in engine.state.users.ids if user_id and engine.state.find("user", user_id) >= 0]
+        profiles = [engine.profile(user_id) for user_id in users]
+        status = engine.answer(Request(kind="status"), NOW).status
+        return status, users, [(each.attributes, each.n_ratings, each.preferred) for each in profiles]
+
+    assert view(Copy(Settings(), head, tables).engine) == view(copy.engine)
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
