@@ -30,7 +30,7 @@ lint: $(VENV)/.installed-dev ## Ruff, mypy and the import rules
 chaos: $(VENV)/.installed-dev install ## The fault suite, for longer
 	HYBRIDCF_TEST_CHAOS=1 $(BIN)/python -m pytest tests/faults $(ARGS)
 
-bench: $(VENV)/.installed-dev install ## The benchmarks. DATA=path uses your files
+bench: $(VENV)/.installed-bench install ## The benchmarks. DATA=path uses your files
 	$(BIN)/python -m benchmarks $(if $(DATA),"$(DATA:~/%=$(HOME)/%)") $(ARGS)
 
 schemas: $(VENV)/.installed ## Write schemas/ from the message types
@@ -55,7 +55,12 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@$(INSTALL) --editable '.[dev]'
 	@touch $@ $(VENV)/.installed
 
-# numba notices a change in a kernel's own file, but not in a kernel that it calls from another.
+$(VENV)/.installed-bench: $(VENV)/.installed-dev
+	@echo "Installing the benchmarks' peers"
+	@$(INSTALL) --editable '.[bench]'
+	@touch $@
+
+# A compiled kernel also holds the constants that it took from other files, and numba does not notice when they change.
 $(VENV)/.kernels: $(LIBRARY) | $(BIN)/pip
 	@find hybridcf -name '*.nb[ic]' -delete
 	@touch $@
