@@ -7,6 +7,7 @@ import argparse
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from hybridcf import Recommender
+from hybridcf.evaluation import Models
 from hybridcf.files import Dataset, load_dataset
 from hybridcf.generated import generate
 from hybridcf.models import MODELS
@@ -48,14 +50,9 @@ def milliseconds(taken: float) -> str:
 
 
 def learnt(data: Dataset, with_attributes: bool = True) -> Recommender:
-    engine = Recommender(rating_range=data.rating_range)
-    if with_attributes:
-        for user_id, attributes in data.users.items():
-            engine.register_user(user_id, attributes)
-        for item_id, item in data.items.items():
-            engine.register_item(item_id, item.attributes or {})
-    engine.rate_many(data.user_ids, data.item_ids, data.ratings, data.times)
-    return engine
+    models = Models(data if with_attributes else replace(data, users={}, items={}))
+    models.learn(data)
+    return models.engine
 
 
 def searches(fold: Fold) -> list[Row]:

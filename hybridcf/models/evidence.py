@@ -114,9 +114,17 @@ def bias_of(total: float, count: int, centring: Centring) -> float:
     return (total - count * centring.mean) / ((count + centring.damping) * centring.unit) if count else 0.0
 
 
+@vector_kernel
+def bias_of_ratings(values: Floats, centring: Centring) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k]
+    return bias_of(total, len(values), centring)
+
+
 @kernel
 def pearson(sums: Floats, neighbour: int) -> float:
-    """0 with no overlap or no variance, and where it is only rounding."""
+    """0 with no overlap or no variance, and where it is only rounding. Requires: the unit is the range."""
     if min(sums[neighbour, XX], sums[neighbour, YY]) < 1e-10:
         return 0.0
     found = sums[neighbour, XY] / np.sqrt(np.float64(sums[neighbour, XX]) * sums[neighbour, YY])

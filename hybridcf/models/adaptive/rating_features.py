@@ -16,6 +16,7 @@ from hybridcf.models.evidence import (
     Evidence,
     Overlaps,
     bias_of,
+    bias_of_ratings,
     compare_both_sides,
     latest_raters,
     single,
@@ -107,11 +108,8 @@ def _fill(
     centring: Centring,
 ) -> None:
     by_user, by_item = lists
-    all_items, all_times, own_total = subject.items[-MAX_LIST:], subject.times[-MAX_LIST:], 0.0
-    for value in subject.values:
-        own_total += value
-    n_own = len(subject.values)
-    own_bias = bias_of(own_total, n_own, centring)
+    all_items, all_times = subject.items[-MAX_LIST:], subject.times[-MAX_LIST:]
+    n_own, own_bias = len(subject.values), bias_of_ratings(subject.values, centring)
     draft = np.empty((_N_FEATURES, MAX_LIST), np.float32)
     slots, history, rated_at = np.empty(MAX_LIST, np.int32), np.empty(MAX_LIST, np.int32), np.empty(MAX_LIST)
     for case, item in enumerate(items):

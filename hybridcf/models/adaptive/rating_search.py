@@ -15,7 +15,7 @@ from hybridcf.tuning.genetic import evolve
 # Without that, so many genes would fit the noise of a small window.
 LEEWAY = 0.4
 _REACH = 0.5  # of the genetic algorithm, on either side of the live genes
-_POLISH_STEPS = 14
+_POLISH_STEPS = 10
 
 
 def search(

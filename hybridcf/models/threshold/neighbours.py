@@ -13,6 +13,7 @@ from hybridcf.models.evidence import (
     Evidence,
     Overlaps,
     bias_of,
+    bias_of_ratings,
     compare_both_sides,
     kth_smallest,
     latest_raters,
@@ -60,7 +61,8 @@ class Layout:
         of_users, of_items = state.users.attributes, state.items.attributes
         if self._coded_at != (versions := (of_users, of_users.version, of_items, of_items.version)):
             self._codes, self._coded_at = (user_codes(summarise(of_users)), item_codes(summarise(of_items))), versions
-        centring = Centring(float(state.mean_rating))
+        low, high = state.seen_range
+        centring = Centring(float(state.mean_rating), (high - low) or 1.0)
         _fill(
             cases,
             self._evidence.about(state, subject, centring),
@@ -92,30 +94,28 @@ def _fill(
     by_user, by_item = lists
     first, pearsons, alike, deviations, means = cases
     user_sums, item_sums = overlaps.user_sums, overlaps.item_sums
-    history, own_total = subject.items[-MAX_LIST:], 0.0
-    for value in subject.values:
-        own_total += value
-    own_bias = bias_of(own_total, len(subject.values), centring)
+    history, own_bias, unit = subject.items[-MAX_LIST:], bias_of_ratings(subject.values, centring), centring.unit
     coded_history = coded(history, tokens[1], codes[1])
     for case, item in enumerate(items):
         raters, values, _ = latest_raters(by_item, item, subject.user, MAX_LIST)
         n_ratings = by_item.length[item] if item >= 0 else 0
         item_bias = bias_of(by_item.total[item], n_ratings, centring) if n_ratings else 0.0
         compare_both_sides(overlaps, by_user, raters, values, (own_bias, item_bias), centring)
-        means[case, USER_SIDE], means[case, ITEM_SIDE] = centring.mean + own_bias, centring.mean + item_bias
+        means[case, USER_SIDE] = centring.mean + unit * own_bias
+        means[case, ITEM_SIDE] = centring.mean + unit * item_bias
 
         # With no ratings there is no Pearson, so attribute similarity takes its place and is all that counts.
         at = first[2 * case]
         code_similarities(subject.attributes, coded(raters, tokens[0], codes[0]), tokens[0], codes[0], alike[at:])
         for row in overlaps.rows[: len(raters)]:
             pearsons[at] = pearson(user_sums, row) if len(history) else alike[at]
-            deviations[at] = user_sums[row, DEVIATION]
+            deviations[at] = unit * user_sums[row, DEVIATION]
             at += 1
         first[2 * case + 1] = at
         code_similarities(description_in(tokens[1], item), coded_history, tokens[1], codes[1], alike[at:])
         for slot in range(len(history)):
             pearsons[at] = pearson(item_sums, slot) if n_ratings else alike[at]
-            deviations[at] = item_sums[slot, DEVIATION]
+            deviations[at] = unit * item_sums[slot, DEVIATION]
             if history[slot] == item:
                 pearsons[at] = alike[at] = _NEVER
             at += 1

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from hybridcf import Recommender
 from hybridcf.errors import HybridcfError
 from hybridcf.generated import generate
 from hybridcf.models.threshold.model import GENES
@@ -48,6 +49,17 @@ def test_predictions_match_the_equations(seed, k_nearest):
     users, items = world.unrated_pairs()
     expected = [reference(world, user, item, genes, k_nearest) for user, item in zip(users, items, strict=True)]
     assert world.engine.predict_pairs(users, items, model="threshold") == pytest.approx(expected, abs=1e-4)
+
+
+def test_rounding_on_a_wide_scale_is_not_variance():
+    world, wide = random_world(0, n_items=60), Recommender(rating_range=(0, 10_000))
+    narrow, places = Recommender(), np.nonzero(world.is_rated)
+    for engine, scale in ((narrow, 1), (wide, 2000)):
+        engine.rate_many(*places, scale * world.ratings[places])
+        engine.set_weights("threshold", 1, {"user_pearson": 1, "user_threshold": 0, "user_side": 1})
+    unseen = np.flatnonzero(~world.is_rated[1]).tolist()
+    assert narrow.predict_many(1, unseen, model="threshold") == pytest.approx([4] * len(unseen))
+    assert wide.predict_many(1, unseen, model="threshold") == pytest.approx([8000] * len(unseen))
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hybridcf import Recommender
+from hybridcf.evaluation import Models
 
 GENRES = ["action", "comedy", "drama", "horror"]
 
@@ -78,13 +79,9 @@ def engine_with(ratings, users=None, items=None):
 
 
 def learnt(data):
-    engine = Recommender(rating_range=data.rating_range)
-    for user, attributes in data.users.items():
-        engine.register_user(user, attributes)
-    for item, entry in data.items.items():
-        engine.register_item(item, entry.attributes or {})
-    engine.rate_many(data.user_ids, data.item_ids, data.ratings, data.times)
-    return engine
+    models = Models(data)
+    models.learn(data)
+    return models.engine
 
 
 def errors_on(engine, data, model):
