@@ -38,9 +38,9 @@ class Volunteer:
 
     @classmethod
     def of(cls, pools: Pools, subject: Subject, test: Ratings) -> "Volunteer":
-        started, state = time.perf_counter(), pools.state
+        started, state = time.thread_time(), pools.state
         fitted = Poll.of(state, pools.of(subject), subject.items[-MAX_LIST:], subject.values[-MAX_LIST:])
-        seconds, own = time.perf_counter() - started, test.take(test.users == subject.user)
+        seconds, own = time.thread_time() - started, test.take(test.users == subject.user)
         return cls(fitted, Poll.of(state, fitted.pool, own.items, own.values), seconds)
 
     def figures(self, influences: Floats, untuned: Floats, seconds: float) -> list[float]:
@@ -129,10 +129,10 @@ def _fit_each(volunteers: list[Volunteer], n_neighbours: int, rng: np.random.Gen
     """Run a GA for each user. Returns the mean figures, and the chromosomes."""
     figures, chromosomes = [], []
     for volunteer in volunteers:
-        pool, started = volunteer.fitted.pool, time.perf_counter()
+        pool, started = volunteer.fitted.pool, time.thread_time()
         equal = np.full(len(pool.differences), 1 / len(pool.differences))
         best = fit_weights([volunteer.fitted], equal, rng, n_neighbours).best
-        seconds = time.perf_counter() - started
+        seconds = time.thread_time() - started
         tuned, untuned = influences_of(pool, np.array([best, equal]), n_neighbours)
         figures.append(volunteer.figures(tuned[None], untuned[None], seconds))
         chromosomes.append(best)
@@ -142,9 +142,9 @@ def _fit_each(volunteers: list[Volunteer], n_neighbours: int, rng: np.random.Gen
 def _correlate_each(volunteers: list[Volunteer], n_neighbours: int) -> list[float]:
     figures = []
     for volunteer in volunteers:
-        started = time.perf_counter()
+        started = time.thread_time()
         influences = pearson_influences(volunteer.fitted.pool, n_neighbours)
-        figures.append(volunteer.figures(influences, influences, time.perf_counter() - started))
+        figures.append(volunteer.figures(influences, influences, time.thread_time() - started))
     return _means(figures)
 
 

@@ -172,13 +172,13 @@ def _variants(tuned: Doubles) -> dict[str, Doubles]:
 
 
 def _against_grid(found: Evolution, training: Exam, test: Exam) -> list[float]:
-    started = time.perf_counter()
+    started = time.thread_time()
     best = search_grid(training)
-    grid_s, evaluation_s = time.perf_counter() - started, []
+    grid_s, evaluation_s = time.thread_time() - started, []
     for _ in range(5):
-        started = time.perf_counter()
+        started = time.thread_time()
         test_mae = test.mae(found.best)
-        evaluation_s.append(time.perf_counter() - started)
+        evaluation_s.append(time.thread_time() - started)
     effort = found.n_evaluations, found.n_evaluations / len(GRID) ** len(GENES)
     return [found.loss, training.mae(best), test_mae, test.mae(best), *effort, grid_s, 1000 * min(evaluation_s)]
 

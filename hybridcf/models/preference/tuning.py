@@ -34,7 +34,11 @@ def run_round(
     outcome = _tune_shared(window, names, live, rng, deadline)
     shared = np.array(list(outcome.weights.values())) if outcome.outcome == "promoted" else live
     users, active = window.live.users, set(window.cases.users.tolist())
-    outcome.personal = {users.id_of(user): None for user in window.live.personal_weights if user not in active}
+    outcome.personal = {
+        users.id_of(user): None
+        for user, weights in window.live.personal_weights.items()
+        if user not in active or not weights.keys() <= set(names)
+    }
     for user, weights in _tune_personal(window, names, shared, rng, deadline):
         if weights or user in window.live.personal_weights:
             outcome.personal[users.id_of(user)] = weights

@@ -171,6 +171,15 @@ def test_on_large_data_the_pool_is_bounded_and_starts_with_those_who_share_items
     assert len(set(pools.of(subject_of(engine.state, -1)).users)) == MAX_POOL
 
 
+def test_a_stray_attribute_is_no_feature():
+    engine = Recommender()
+    engine.register_user("odd", {"secret": list(range(50))})
+    assert list(engine.weights("preference").values) == ["rating"]
+    for user in range(300):
+        engine.register_user(user, {"age": user} | ({"typo": 1} if user < 2 else {}))
+    assert list(engine.weights("preference").values) == ["rating", "user.age"]
+
+
 def two_camps():
     """Tastes follow the club, and the town says nothing."""
     rng, engine = np.random.default_rng(0), Recommender()
