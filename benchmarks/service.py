@@ -199,11 +199,14 @@ class Run:
         self.beside_heavy_hitters()
         self.create_topics({"recommendations.campaign": 1})
         reply_to = qualified(self.settings, "recommendations.campaign")
-        campaign = (
-            ("bulk-requests", str(n), encode(request | {"request_id": n, "reply_to": reply_to}))
-            for n, request in enumerate(self.requests(N_BULK))
-        )
-        self.during(f"{N_BULK:,} bulk requests", campaign, 2000)
+
+        def campaign(requests: Iterable[Fields]) -> Iterator[tuple[str, str, bytes]]:
+            for n, request in enumerate(requests):
+                yield "bulk-requests", str(n), encode(request | {"request_id": n, "reply_to": reply_to})
+
+        slowest = {"user_ids": self._users[:100], "n": 1000, "explain": True, "model": "threshold"}
+        self.during("6 of the slowest bulk requests", campaign([slowest] * 6), 600)
+        self.during(f"{N_BULK:,} bulk requests", campaign(self.requests(N_BULK)), 2000)
 
     def beside_heavy_hitters(self) -> None:
         """One user has rated 100,000 items and 100,000 users one item, and both go on at 100 ratings a second."""

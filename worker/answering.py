@@ -6,10 +6,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from hybridcf.errors import RequestError
 from hybridcf.messages.answers import Answer, Failure
 from hybridcf.messages.requests import Request, check_request
 from worker import metrics
+from worker.costly import Costs, SideLane
+from worker.forking import ChildError
 from worker.kafka.cluster import Cluster
 from worker.kafka.names import EVENT_TOPICS, qualified
 from worker.pacing import Pacer
@@ -20,23 +24,29 @@ log = logging.getLogger(__name__)
 
 AFTER_TIMEOUT_S = 5.0
 MAX_WAITING = 10_000
+_SEE_THE_LOG = "the worker could not answer this request; its log says why"
+
+_unpack = msgspec.msgpack.Decoder(Answer[Any]).decode
 
 
 class Answerer:
-    def __init__(self, replica: Replica, cluster: Cluster) -> None:
+    def __init__(self, replica: Replica, cluster: Cluster, niceness: int = 0) -> None:
+        """`niceness` is that of the children that answer costly requests."""
         self.n_waiting = 0
         self._replica, self._cluster = replica, cluster
         self._event_topics = [qualified(cluster.settings, topic) for topic in EVENT_TOPICS]
         self._woken = Pacer()
+        self._costs = Costs()
+        self._side_lane = SideLane(self._answer, self._costs, niceness)
 
     def answer_at_once(self, fields: dict[str, Any]) -> Answer[Any] | None:
-        """None if the request has to wait."""
+        """None if the request has to wait, for `after` or for a child."""
         try:
             request = check_request(fields)
-            if not (request.after and self._unapplied(request)):
-                return self._answer(request)
+            if not (request.after and self._unapplied(request)) and not self._costs.is_costly(request):
+                return self._answer_here(request)
             if self.n_waiting >= MAX_WAITING:
-                raise RequestError("timeout", f"{MAX_WAITING:,} requests are already waiting for `after`; try again")
+                raise RequestError("timeout", f"{MAX_WAITING:,} requests are already waiting; try again")
         except RequestError as error:
             return failure(error.code, error.message)
         return None
@@ -63,7 +73,14 @@ class Answerer:
                     await self._replica.wait_until_applied(*unapplied)
             # One entry can wake thousands of requests.
             await self._woken.pause()
-            return self._answer(request)
+            if not self._costs.is_costly(request):
+                return self._answer_here(request)
+            packed = await self._side_lane.answer(request)
+            await self._woken.pause()
+            return _unpack(packed)
+        except ChildError as error:
+            log.error("Could not answer a %s request: %s", request.kind, error)
+            return failure("internal", _SEE_THE_LOG)
         except TimeoutError:
             return failure("timeout", f"the records named in `after` were not applied within {AFTER_TIMEOUT_S:g} s")
         except RequestError as error:
@@ -81,15 +98,21 @@ class Answerer:
                 unapplied = field, position.offset
         return unapplied
 
+    def _answer_here(self, request: Request) -> Answer[Any]:
+        started = time.thread_time()
+        answer = self._answer(request)
+        self._costs.note(request, time.thread_time() - started)
+        return answer
+
     def _answer(self, request: Request) -> Answer[Any]:
         try:
             return self._replica.copy.engine.answer(request, time.time())
-        except RequestError:
-            raise
+        except RequestError as error:
+            return failure(error.code, error.message)
         except Exception:
             # Stopping would leave the request in its topic, to stop the next worker too.
             log.exception("Could not answer a %s request.", request.kind)
-            return failure("internal", "the worker could not answer this request; its log says why")
+            return failure("internal", _SEE_THE_LOG)
 
 
 def failure(code: str, message: str) -> Answer[Any]:

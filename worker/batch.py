@@ -21,7 +21,7 @@ Partition = tuple[str, int]
 class Batch:
     def __init__(self, settings: Settings) -> None:
         self.changes: list[Change] = []
-        self.rejected: list[tuple[Record, str]] = []
+        self.rejected: list[tuple[Record, bool, str]] = []  # with whether it is MessagePack, and the reason
         self.next_offsets: dict[Partition, int] = {}
         self.errors: list[KafkaError] = []
         self.n_accepted: Counter[str] = Counter()
@@ -54,15 +54,17 @@ class Batch:
             next_offsets[topic, record.partition()] = record.offset() + 1
             milliseconds = record.timestamp()[1]
             received = milliseconds / 1000 if milliseconds >= 0 else now
+            packed = False
             try:
+                packed = is_packed(record)
                 if topic in sides:
                     side = sides[topic]
-                    change = events.read_change(side, record.key(), record.value(), is_packed(record), received, now)
+                    change = events.read_change(side, record.key(), record.value(), packed, received, now)
                     subjects[side].append(change)
                 else:
-                    ratings.append(read_rating(record.value(), is_packed(record), received, now, scale))
+                    ratings.append(read_rating(record.value(), packed, received, now, scale))
             except InvalidEventError as reason:
-                self.rejected.append((record, str(reason)))
+                self.rejected.append((record, packed, str(reason)))
         self.n_records += len(records)
         self._n_bytes += sum(map(len, records))
         for side, changes in subjects.items():

@@ -6,6 +6,7 @@ from collections import deque
 
 import msgspec
 
+from hybridcf.messages.encoding import MSGPACK
 from worker import metrics
 from worker.kafka.names import qualified
 from worker.kafka.reader import Record
@@ -44,7 +45,7 @@ class DeadLetters:
         self.recent: deque[Reject] = deque(maxlen=50)
         self._topic = qualified(settings, "dead-letters")
 
-    def send(self, writer: Writer, record: Record, reason: str, done: Done) -> None:
+    def send(self, writer: Writer, record: Record, packed: bool, reason: str, done: Done) -> None:
         reason = reason[:_MAX_REASON_CHARACTERS]
         reject = Reject(time.time(), record.topic(), record.partition(), record.offset(), reason)
         key, value = record.key(), record.value()
@@ -52,6 +53,8 @@ class DeadLetters:
             (name, str(getattr(reject, name)).encode(errors="replace"))
             for name in ("reason", "topic", "partition", "offset")
         ]
+        if packed:
+            headers.append(("content-type", MSGPACK.encode()))
 
         def truncated() -> tuple[bytes | None, bytes | None, Headers]:
             return key and key[:KEPT_BYTES], value and value[:KEPT_BYTES], [*headers, ("truncated", b"true")]

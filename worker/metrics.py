@@ -30,7 +30,7 @@ REQUEST_SECONDS = Histogram(
 )
 # The dashboard's percentiles come from these.
 RECENT_SECONDS: deque[float] = deque(maxlen=2000)
-WAITING = Gauge("hybridcf_waiting_requests", "Requests that wait for `after`.")
+WAITING = Gauge("hybridcf_waiting_requests", "Requests that wait for `after`, or for a child to answer them.")
 UNDELIVERED = Counter("hybridcf_undelivered_answers", "Answers that Kafka refused.")
 
 USERS = Gauge("hybridcf_users", "Users.")

@@ -49,7 +49,8 @@ class Node:
         self.tuner = Tuner(store, self.replica, self.membership, topic)
         self.answerer = Answerer(self.replica, cluster)
         self.requests = RequestServer(self.answerer, cluster, self.letters)
-        self.bulk_requests = BulkRequestServer(self.answerer, cluster, self.letters, self.requests, pacer)
+        self._bulk_answerer = Answerer(self.replica, cluster, niceness=10)
+        self.bulk_requests = BulkRequestServer(self._bulk_answerer, cluster, self.letters, self.requests, pacer)
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
@@ -80,7 +81,7 @@ class Node:
             (metrics.ITEMS, status.n_items),
             (metrics.RATINGS, status.n_ratings),
             (metrics.STALE_ROWS, status.stale_rows),
-            (metrics.WAITING, self.answerer.n_waiting),
+            (metrics.WAITING, self.answerer.n_waiting + self._bulk_answerer.n_waiting),
             (metrics.LIVE_MAE, quality.mae),
             (metrics.LIVE_RMSE, quality.rmse),
             (metrics.LIVE_HIT_RATE.labels("model"), quality.hit_rate),

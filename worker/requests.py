@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import msgspec
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from hybridcf.errors import InvalidEventError
 from hybridcf.messages.answers import Answer
 from hybridcf.messages.encoding import MSGPACK, encode
 from hybridcf.messages.requests import read_request, request_id_of
+from hybridcf.messages.values import id_text
 from worker import metrics
 from worker.answering import AFTER_TIMEOUT_S, Answerer, Meter, failure
 from worker.dead_letters import DeadLetters
@@ -62,7 +64,7 @@ class Asked:
     request_id: str
     fields: dict[str, Any]
     packed: bool
-    expired: bool
+    refusal: Answer[Any] | None
     started: float
     done: Done
 
@@ -135,21 +137,30 @@ class RequestServer:
             self._turn_began = time.perf_counter()
 
     def _handle(self, record: Record, done: Done) -> None:
-        started = time.perf_counter()
+        started, packed = time.perf_counter(), False
+        refusal: Answer[Any] | None
         try:
             packed = is_packed(record)
             fields = read_request(record.value(), packed)
             request_id = request_id_of(fields)
         except InvalidEventError as reason:
-            return self._letters.send(self._writer, record, str(reason), done)
-        milliseconds = record.timestamp()[1]
-        expired = milliseconds >= 0 and time.time() - milliseconds / 1000 > self.expiry_s
-        asked = Asked(request_id, fields, packed, expired, started, done)
+            if (address := _address_of(record.value(), packed)) is None:
+                return self._letters.send(self._writer, record, packed, str(reason), done)
+            request_id, fields, refusal = address[0], {"reply_to": address[1]}, failure("invalid", str(reason))
+        else:
+            refusal = self._expiry(record)
+        asked = Asked(request_id, fields, packed, refusal, started, done)
         reply_to = fields.get("reply_to")
         if reply_to is None or self._cluster.is_known_reply_topic(reply_to):
             self._answer(asked, reply_to or self._answers)
         else:
             self._keep(asyncio.create_task(self._answer_to(asked, reply_to)))
+
+    def _expiry(self, record: Record) -> Answer[Any] | None:
+        milliseconds = record.timestamp()[1]
+        if milliseconds >= 0 and time.time() - milliseconds / 1000 > self.expiry_s:
+            return failure("expired", f"the request waited more than {EXPIRY_S:g} s in its topic")
+        return None
 
     def _keep(self, task: asyncio.Task[None]) -> None:
         self._waiting.add(task)
@@ -164,8 +175,8 @@ class RequestServer:
             self._send(asked, self._answers, failure("invalid", reason))
 
     def _answer(self, asked: Asked, topic: str) -> None:
-        if asked.expired:
-            self._send(asked, topic, failure("expired", f"the request waited more than {EXPIRY_S:g} s in its topic"))
+        if asked.refusal is not None:
+            self._send(asked, topic, asked.refusal)
         elif (answer := self._answerer.answer_at_once(asked.fields)) is not None:
             self._send(asked, topic, answer)
         else:
@@ -219,6 +230,21 @@ class BulkRequestServer(RequestServer):
             # A limit, so that the health check and the group still hear from this reader under a flood.
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._live.idle.wait(), 0.25)
+
+
+class _Address(msgspec.Struct):
+    request_id: Any = None
+    reply_to: str | None = None
+
+
+def _address_of(value: bytes | None, packed: bool) -> tuple[str, str | None] | None:
+    """The id and `reply_to` of a request that cannot be read whole, such as one that is too large."""
+    decode = msgspec.msgpack.decode if packed else msgspec.json.decode
+    try:
+        address = decode(value or b"", type=_Address)
+        return id_text(address.request_id), address.reply_to
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        return None
 
 
 def _as_record(asked: Asked, answer: Answer[Any]) -> tuple[bytes, bytes, Headers]:

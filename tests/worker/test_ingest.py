@@ -98,6 +98,7 @@ def test_bad_events_become_dead_letters_and_their_neighbours_count(wire, worker)
         (b"careful", b"1")
     }
     assert [int(each["offset"]) - int(headers[0]["offset"]) for each in headers] == list(range(0, 2 * len(bad) + 1, 2))
+    assert [each.get("content-type") for each in headers] == [None] * len(bad) + [b"application/msgpack"]
     assert metric(worker, "hybridcf_rejects_total", topic="ratings", reason="off_scale") == 2, "6 and NaN"
 
 

@@ -66,6 +66,13 @@ def test_a_hidden_item_leaves_every_list_until_it_returns(wire):
         assert wire.ids(user_id=user, filter={"taste": {"any": ["sweet"]}}) == ["jam"]
 
 
+def test_a_large_request_gets_the_same_answer_from_a_child(wire):
+    question = {"user_id": "ann", "explain": True, "timestamp": 1_700_000_100}
+    wire.settle()
+    assert wire.ask(n=1000, **question)["items"] == wire.ask(n=10, **question)["items"]
+    assert wire.ask(kind="audience", item_id="missing")["error"]["code"] == "not_found"
+
+
 def test_an_answer_uses_the_encoding_of_its_request(wire):
     wire.publish("requests", msgpack.packb({"request_id": 9, "user_id": "ann", "n": 1}), headers=MSGPACK)
     record = wire.tail("recommendations").wait_for("9")
@@ -88,6 +95,13 @@ def test_a_request_without_an_id_is_dead_lettered(wire):
     for value in unreadable:
         wire.publish("requests", value, key="k")
     assert [letter.value() for letter in wire.dead_letters(4)] == unreadable
+
+
+def test_a_request_that_cannot_be_read_whole_is_still_answered(wire):
+    too_large = wire.send({"user_id": "ann", "exclude": [f"{n:060}" for n in range(9500)]})
+    assert "the limit is" in wire.answer_to(too_large)["error"]["message"]
+    wire.publish("requests", b'{"diversity": 1e999, "request_id": "overflow"}')
+    assert wire.answer_to("overflow")["error"]["code"] == "invalid"
 
 
 def test_after_waits_for_its_record_and_holds_up_no_other_request(wire):

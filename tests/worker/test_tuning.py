@@ -89,7 +89,7 @@ def test_a_roll_back_is_a_new_version_and_is_pinned(wire, worker, rounds, promot
     assert output_of("tune", settings=worker.settings).count("pinned") == len(MODELS)
     weights("rollback", promoted, "--to", 1, "--no-pin")
     assert weights_of(worker)[promoted] == {"version": 3, "pinned": False, "weights": tuned}
-    assert f"{promoted}: promoted, version 1" in weights()
+    assert f"{promoted}: promoted, at version 1" in weights()
     assert "has no version 9" in error_of("weights", "rollback", promoted, "--to", 9, settings=worker.settings)
     assert "after `pin`" in error_of("weights", "--namespace", "other", "pin", settings=worker.settings)
 

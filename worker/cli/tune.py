@@ -39,7 +39,7 @@ def describe(stored: "StoredRound") -> str:
     before, after = result.metrics.replaced, result.metrics.new
     figures = ", ".join(f"{name} {before[name]:.4f} -> {after[name]:.4f}" for name in after if name in before)
     outcome = "failed" if stored.failed else result.outcome
-    line = f"{result.model}: {outcome}, version {stored.version} is live ({result.reason})"
+    line = f"{result.model}: {outcome}, at version {stored.version} ({result.reason})"
     return f"{line}\n  held out: {figures} ({result.seconds:.1f} s)" if figures else line
 
 

@@ -42,7 +42,7 @@ def client_config(settings: Settings) -> dict[str, Any]:
 
 
 def is_packed(record: Record) -> bool:
-    """Whether the value is MessagePack."""
+    """Whether the value is MessagePack. Ask once: a second call could be handed the broken list, and crash."""
     try:
         headers = _headers_of(record)
     except (UnicodeError, SystemError):
