@@ -4,6 +4,8 @@ import functools
 
 import numpy as np
 
+from hybridcf.models.preference.pool import MAX_POOL
+from hybridcf.models.threshold.model import K_NEAREST
 from hybridcf.recommender import Recommender
 from hybridcf.state.records import TABLES, Records
 
@@ -38,3 +40,9 @@ def warm_up() -> None:
         if (value := records.dump(table, field)) is not None:
             tables[table][field] = value
     Records(Recommender()).load(tables)
+
+    engine.set_weights("threshold", 1, {K_NEAREST: 5})
+    engine.recommend(1, n=1, explain=True, model="threshold")
+    crowd = 1000 + np.arange(MAX_POOL + 1)
+    engine.state.rate(list(map(str, crowd)), ["1"] * len(crowd), np.full(len(crowd), 4, np.float32), 1.0 * crowd)
+    engine.predict(1, 2, model="preference")
