@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.errors import HybridcfError
 from hybridcf.kernel import Bools, Doubles, Floats, Indices
 from hybridcf.messages.rounds import Round, Weights
 from hybridcf.similarity.rows import SimilarityRows
@@ -49,11 +48,8 @@ class Model(ABC):
     def default_weights(self) -> Weights: ...
 
     def set_weights(self, weights: Weights) -> None:
-        """A gene that is not named gets its default."""
-        defaults = self.default_weights()
-        if unknown := sorted(weights.keys() - defaults.keys()):
-            raise HybridcfError(f"this model has no weight named {', '.join(unknown)}")
-        self.weights = defaults | weights
+        """A gene that is not named gets its default. Unknown names, as another release may store, are passed over."""
+        self.weights = {name: weights.get(name, default) for name, default in self.default_weights().items()}
 
     @abstractmethod
     def predict(self, subject: Subject, items: Indices, now: float) -> Doubles:

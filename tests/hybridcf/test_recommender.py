@@ -77,7 +77,6 @@ def test_a_field_of_an_item_keeps_its_own_time():
         (lambda e: e.recommend("u", model="best"), "model must be one of"),
         (lambda e: e.recommend("u", filtre={}), "filtre"),
         (lambda e: e.tune(split="half"), "split must be"),
-        (lambda e: e.set_weights("adaptive", 1, {"rank.luck": 1}), "rank.luck"),
         (lambda e: Recommender(rating_range=(5, 1)), "rating_range"),
     ],
 )
@@ -86,6 +85,13 @@ def test_bad_input_is_refused_whole_with_its_reason(call, words):
     with pytest.raises(HybridcfError, match=words):
         call(engine)
     assert (engine.status().n_users, engine.status().n_items) == (0, 0)
+
+
+def test_weights_from_another_release_load():
+    engine = Recommender()
+    defaults = engine.weights().values
+    engine.set_weights("adaptive", 3, {"rank.retired": 1, "rank.quality": 2})
+    assert (engine.weights().version, engine.weights().values) == (3, defaults | {"rank.quality": 2})
 
 
 def test_huge_numbers_in_attributes_leave_scores_finite():

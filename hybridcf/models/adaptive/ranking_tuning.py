@@ -24,7 +24,7 @@ N_CASES = 10_000
 MIN_FITTED, MIN_HELD_OUT = 50, 20
 # A case keeps its strongest rivals under the live weights, and a sample of the rest that stands for them all.
 _STRONG_RIVALS, _RIVALS = 24, 64
-_LARGEST_WEIGHT = 4.0
+_LARGEST_WEIGHT, _STEP = 4.0, 0.25
 _POPULATION, _GENERATIONS, _POLISH_STEPS = 16, 12, 150
 _ROW_SHARE = 0.1
 
@@ -125,15 +125,10 @@ def search(fitting: Fitting, live: Doubles, rng: np.random.Generator, deadline: 
             raise StopIteration
 
     lower, upper = np.where(_SIGNS > 0, 0, -_LARGEST_WEIGHT), np.where(_SIGNS < 0, 0, _LARGEST_WEIGHT)
+    # With this many genes, a search of the whole range would breed nothing as good as its seeds.
+    nearby = np.maximum(np.minimum(live, _DEFAULTS) - _STEP, lower), np.minimum(np.maximum(live, _DEFAULTS) + _STEP, upper)
     found = evolve(
-        losses,
-        lower,
-        upper,
-        rng,
-        seeds=[live, _DEFAULTS],
-        population=_POPULATION,
-        generations=_GENERATIONS,
-        deadline=deadline,
+        losses, *nearby, rng, seeds=[live, _DEFAULTS], population=_POPULATION, generations=_GENERATIONS, deadline=deadline
     )
     options = {"maxiter": _POLISH_STEPS, "maxcor": 30, "ftol": 1e-7}
     polished = minimize(

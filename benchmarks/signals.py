@@ -1,0 +1,61 @@
+"""What each signal of the ranking head is worth: the head is fitted without it, and judged on later ratings.
+
+python -m benchmarks.signals [DATA ...]
+
+Only the first 80% of the ratings are read, so that choices made from this leave the rest fit for a test.
+"""
+
+import math
+
+import numpy as np
+
+from benchmarks.measuring import data_argument, engine_with
+from hybridcf.messages.values import liked_from
+from hybridcf.models.adaptive import ranking_tuning as tuning
+from hybridcf.models.adaptive.ranking import GENE_PLACES, RankingHead
+from hybridcf.models.adaptive.signals import SIGNALS
+from hybridcf.tuning.window import DEFAULT_SIZE, TuningWindow
+from worker.cli.display import table
+
+N_FITTED, N_JUDGED = 6000, 6000
+FAMILIES = {
+    "paths": "path_",
+    "sequence rows": ("rated_", "near_"),
+    "co-rated rows": ("corated_", "agreement", "disliked_"),
+    "similar users": "peers",
+    "trends": ("trending", "pace"),
+    "item attributes": ("attributes_", "profile", "new_item"),
+    "item statistics": ("popularity", "quality", "age"),
+}
+
+
+def main() -> None:
+    data, rng = data_argument(__doc__), np.random.default_rng(0)
+    state = engine_with(data, int(0.8 * len(data))).state
+    window = TuningWindow.of(state, DEFAULT_SIZE, "auto", rng)
+    liked, is_fitted = window.cases.values >= liked_from(data.rating_range), np.arange(len(window)) < 0.7 * len(window)
+    replay, defaults = tuning.Replay(window), np.array(list(RankingHead.DEFAULTS.values()))
+    fitting = tuning.prepare(replay.cases(window.sample(N_FITTED, rng, liked & is_fitted)), N_FITTED, defaults, rng)
+    judged = list(replay.cases(window.sample(N_JUDGED, rng, liked & ~is_fitted)))
+
+    def without(left_out: list[bool]) -> np.ndarray:
+        kept = ~np.array(left_out)
+        blind = fitting._replace(leads=fitting.leads * kept[:, None])
+        genes = tuning.search(blind, defaults, np.random.default_rng(0), math.inf)[0]
+        return genes * [kept[signal] for _, signal in GENE_PLACES]
+
+    omissions = {"nothing": [False] * len(SIGNALS)}
+    omissions |= {f"all {name}": [s.name.startswith(starts) for s in SIGNALS] for name, starts in FAMILIES.items()}
+    omissions |= {signal.name: [other is signal for other in SIGNALS] for signal in SIGNALS}
+    _, losses, gains = tuning.judge(iter(judged), *map(without, omissions.values()), defaults)
+    loss, ndcg = np.nanmean(losses, axis=1), gains.mean(axis=1)
+    print(f"{data.name}: with every signal, nDCG@10 {ndcg[0]:.4f} and loss {loss[0]:.4f}")
+    rows = [
+        [name, f"{1000 * (ndcg[0] - ndcg[k]):.1f}", f"{1000 * (loss[k] - loss[0]):.1f}"]
+        for k, name in enumerate([*omissions, "tuning"])
+    ]
+    print(table([["Left out", "nDCG lost x 1000", "Loss added x 1000"], *rows[1:]]))
+
+
+if __name__ == "__main__":
+    main()
