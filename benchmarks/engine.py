@@ -67,7 +67,9 @@ def measure(n_ratings: int) -> dict[str, float]:
     figures["memory (bytes a rating)"] = (process.memory_info().rss - before) / learnt
     hundreds = [data.take(slice(start, start + 100)) for start in range(learnt, len(data) - 2000, 100)]
     figures["rate_many, 100 at a time (µs a rating)"] = 1e4 * median_seconds(learn, hundreds)
-    singles = list(zip(data.user_ids[-2000:], data.item_ids[-2000:], data.ratings[-2000:], data.times[-2000:], strict=True))
+    singles = list(
+        zip(data.user_ids[-2000:], data.item_ids[-2000:], data.ratings[-2000:], data.times[-2000:], strict=True)
+    )
     figures["rate (µs)"] = 1e6 * seconds(lambda: [engine.rate(*single) for single in singles]) / len(singles)
     places = np.random.default_rng(0).integers(learnt, size=N_ASKED).tolist()
     for name, ask in questions(engine, data).items():

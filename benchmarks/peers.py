@@ -77,7 +77,9 @@ def main() -> None:
     data = data_argument(__doc__)
     with threadpool_limits(1):
         rows = [*streaming(data), fold(data)]
-    cells = [[work, f"{1e3 * own:,.3f}", peer, f"{1e3 * its:,.3f}", f"{its / own:,.1f}"] for work, own, peer, its in rows]
+    cells = [
+        [work, f"{1e3 * own:,.3f}", peer, f"{1e3 * its:,.3f}", f"{its / own:,.1f}"] for work, own, peer, its in rows
+    ]
     print(table([[data.name, "ms", "Peer", "ms", "Times as fast"], *cells]))
 
 

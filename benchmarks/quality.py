@@ -55,7 +55,9 @@ class BatchModels:
 
     def _matrix(self, histories: list[list[int]]) -> csr_matrix:
         rows = np.repeat(np.arange(len(histories)), [len(history) for history in histories])
-        return csr_matrix((np.ones(len(rows), np.float32), (rows, np.concatenate(histories))), (len(histories), len(self._ids)))
+        return csr_matrix(
+            (np.ones(len(rows), np.float32), (rows, np.concatenate(histories))), (len(histories), len(self._ids))
+        )
 
     def _fit(self, matrix: csr_matrix) -> None:
         self._n_unfitted = 0
@@ -66,7 +68,9 @@ class BatchModels:
         # Steck (2019), on the most rated items.
         self._head = np.sort(np.argsort(-self._counts)[:EASE_ITEMS])
         rated = matrix[:, self._head]
-        precision = np.linalg.inv((rated.T @ rated).toarray() + EASE_PENALTY * np.eye(len(self._head), dtype=np.float32))
+        precision = np.linalg.inv(
+            (rated.T @ rated).toarray() + EASE_PENALTY * np.eye(len(self._head), dtype=np.float32)
+        )
         self._ease = -precision / precision.diagonal()
 
     def _scores(self, name: str, history: list[int]) -> np.ndarray:

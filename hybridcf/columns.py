@@ -1,10 +1,12 @@
 """Lists, arrays and data-frame columns as the checked columns that the engine takes."""
 
-from collections.abc import Sized
+from collections.abc import Iterable, Iterator, Set, Sized, ValuesView
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hybridcf.errors import InvalidEventError
 from hybridcf.kernel import Doubles, Floats
@@ -17,15 +19,15 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, dict):
         return {name: plain(entry) for name, entry in value.items()}
-    if isinstance(value, list | tuple | set):
+    if isinstance(value, list | tuple | range | Set | Iterator | ValuesView):
         return [plain(entry) for entry in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def ids(column: Any, name: str) -> list[str]:
-    if isinstance(column, str | bytes):
+    if isinstance(column, str | bytes) or not isinstance(column, Iterable):
         raise InvalidEventError(f"{name} must be a list of ids")
-    values = column.tolist() if hasattr(column, "tolist") else list(column)
+    values: list[Any] = column.tolist() if hasattr(column, "tolist") else list(column)
     kinds = set(map(type, values))
     if not kinds <= {str, int}:  # True and 1.0 would hide behind 1 in a set
         return [id_text(value, f"each of {name}") for value in values]
@@ -41,7 +43,7 @@ def number(rating: Any) -> float:
 
 def ratings(column: Any, scale: tuple[float, float]) -> Floats:
     """None, a withdrawal, becomes NaN. NaN itself is refused, so that a gap in a table withdraws nothing."""
-    values = given = np.asarray(column)
+    values = given = _array(column, "ratings")
     if (
         values.ndim != 1
         or values.dtype.kind not in "iuf"
@@ -61,7 +63,7 @@ def seconds(column: Any, size: int, now: float) -> Doubles:
     """Timestamps in any spelling as Unix seconds. A missing one is `now`."""
     if column is None:
         return np.full(size, now)
-    values = np.asarray(column)
+    values = _array(column, "timestamps")
     if values.dtype.kind == "M":
         values = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     if values.ndim != 1 or values.dtype.kind not in "iuf":
@@ -78,6 +80,13 @@ def event_times(column: Any, size: int, now: float) -> Doubles:
     if len(times):
         event_time(float(times.max()), now, now)
     return np.minimum(times, now)
+
+
+def _array(column: Any, name: str) -> NDArray[Any]:
+    with suppress(ValueError):
+        if (values := np.asarray(column)).ndim:
+            return values
+    raise InvalidEventError(f"{name} must be a list with one for each rating")
 
 
 def check_lengths(*columns: Sized) -> None:

@@ -25,7 +25,7 @@ from hybridcf.state.state import State
 from hybridcf.tuning.window import DEFAULT_SIZE, MIN_CASES, Split, TuningWindow
 
 DEFAULT_BUDGET_S = 60.0
-_WEIGHTED_KINDS = {"recommend", "predict", "audience"}
+_WEIGHTED_KINDS = {"recommend", "predict"}
 
 
 class Engine:
@@ -98,6 +98,8 @@ class Engine:
         return WeightSet(self._versions[model], live.default_weights() | live.weights)
 
     def set_weights(self, model: str, version: int, values: Weights) -> None:
+        if not np.isfinite(list(values.values())).all():
+            raise HybridcfError("weights must be finite numbers")
         with self._lock:
             self._model(model).set_weights(values)
             self._versions[model] = version

@@ -93,6 +93,7 @@ class Recommender(Engine):
         """
         if split not in get_args(Split):
             raise HybridcfError(f"split must be one of {', '.join(get_args(Split))}")
+        models = [models] if isinstance(models, str) else models
         with self._lock:
             rounds = {model: self.run_round(model, split, budget_s) for model in models or self.models}
             for model, outcome in rounds.items():

@@ -41,7 +41,7 @@ class Answerer:
             case "similar_users":
                 return self._similar(request, "user", request.user_id)
             case "audience":
-                return self._audience(request, model, now)
+                return self._audience(request)
             case "profile":
                 return Answer(profile=self.profile(str(request.user_id)))
             case "status":
@@ -75,7 +75,9 @@ class Answerer:
         allowed = self._eligible("item", request)
         for subject in subjects:
             allowed[subject.items] = False
-        members = [ForSubject(model, subject, now) for subject in subjects]
+        # In a large group, those with the most ratings speak for all, so that the work has a cap.
+        voices = sorted(subjects, key=lambda subject: -len(subject.items))[: model.GROUP_VOICES]
+        members = [ForSubject(model, subject, now) for subject in voices]
         items = self._list(members[0] if len(members) == 1 else ForGroup(members), allowed, request, subjects[0])
         return Answer(items=items, source=_source(subjects))
 
@@ -94,12 +96,12 @@ class Answerer:
         source = "personal" if self._state.n_ratings_of(side)[idx] else "cold_start"
         return Answer(items=self._list(ranker, allowed, request), source=source)
 
-    def _audience(self, request: Request, model: Model, now: float) -> Answer[Any]:
+    def _audience(self, request: Request) -> Answer[Any]:
         item = self._find("item", str(request.item_id))
         allowed, raters = self._eligible("user", request), self._state.ratings.by_item.row(item)[0]
         allowed[raters] = False
         source = "personal" if len(raters) else "cold_start"
-        return Answer(items=self._list(Audience(model, item, now), allowed, request), source=source)
+        return Answer(items=self._list(Audience(self._state, self._rows, item), allowed, request), source=source)
 
     def _find(self, side: Side, entity_id: str) -> int:
         if (idx := self._state.find(side, entity_id)) < 0:

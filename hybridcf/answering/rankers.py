@@ -1,5 +1,7 @@
 """What each kind of list is ordered by."""
 
+from abc import abstractmethod
+
 import numpy as np
 
 from hybridcf.answering.selection import TIER, Ranker
@@ -10,7 +12,6 @@ from hybridcf.similarity.likeness import likeness, most_alike
 from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.state.state import State
 
-_LATEST_RATERS = 30  # of each similar item, as an audience's candidates
 _NOBODY: Indices = np.zeros(0, np.int32)
 
 
@@ -53,7 +54,21 @@ class ForGroup(Ranker):
         return merged
 
 
-class Similar(Ranker):
+class SumOfParts(Ranker):
+    """A score that no model has a say in."""
+
+    @abstractmethod
+    def parts(self, entities: Indices) -> dict[str, Doubles]: ...
+
+    def score(self, entities: Indices) -> Doubles:
+        return sum(self.parts(entities).values(), np.zeros(len(entities)))
+
+    def explain(self, entities: Indices) -> list[Explanation]:
+        parts = self.parts(entities)
+        return [Explanation({name: part.item(k) for name, part in parts.items()}, {}) for k in range(len(entities))]
+
+
+class Similar(SumOfParts):
     """Overlap of raters or of rated items, raised by agreement and lowered by disagreement, plus attribute likeness."""
 
     _ATTRIBUTE_WEIGHT = 0.15
@@ -71,45 +86,42 @@ class Similar(Ranker):
         tokens, rank = self._registry.attributes.tokens, self._registry.rank
         return most_alike(self._attributes, allowed.copy(), tokens, rank, TIER // 3)
 
-    def score(self, entities: Indices) -> Doubles:
-        return sum(self._parts(entities).values(), np.zeros(len(entities)))
-
-    def explain(self, entities: Indices) -> list[Explanation]:
-        parts = self._parts(entities)
-        return [Explanation({name: part.item(k) for name, part in parts.items()}, {}) for k in range(len(entities))]
-
-    def _parts(self, entities: Indices) -> dict[str, Doubles]:
+    def parts(self, entities: Indices) -> dict[str, Doubles]:
         strengths = np.zeros((len(self._registry), 2), np.float32)
         strengths[self.neighbours] = self._strengths
         overlap, agreement = strengths[entities].astype(np.float64).T
-        alike = likeness(self._attributes, entities, self._registry.attributes.tokens, len(self._registry))
+        alike = likeness(self._attributes, entities, self._registry.attributes.tokens)
         attributes = self._ATTRIBUTE_WEIGHT * alike.astype(np.float64)
         return {"overlap": overlap, "agreement": overlap * agreement, "attributes": attributes}
 
 
-class Audience(Ranker):
-    """Among the latest raters of similar items, those with the highest predicted rating."""
+class Audience(SumOfParts):
+    """How much each user liked the items most like this one: a mean weighted by similarity, and damped towards 0."""
 
     side: Side = "user"
+    _N_SIMILAR, _LATEST_RATERS, _DAMPING, _GENEROSITY = 50, 2000, 3.0, 0.1
 
-    def __init__(self, model: Model, item: int, now: float) -> None:
-        self._model, self._item, self._now = model, item, now
+    def __init__(self, state: State, rows: SimilarityRows, item: int) -> None:
+        items, weights = Similar(state, rows, "item", item).shortlist(state.n_ratings_of("item") > 0)
+        nearest = np.lexsort((state.items.rank[items], -weights))[: self._N_SIMILAR]
+        low, high = state.taste_range
+        neutral, unit = (state.mean_rating + (low + high) / 2) / 2, (high - low) / 2
+        liking, evidence = np.zeros((2, len(state.users)))
+        for similar, weight in zip(items[nearest].tolist(), weights[nearest].tolist(), strict=True):
+            raters, values, _ = state.ratings.by_item.row(similar)
+            if similar != item:
+                liking[raters[-self._LATEST_RATERS :]] += weight * (values[-self._LATEST_RATERS :] - neutral)
+                evidence[raters[-self._LATEST_RATERS :]] += weight
+        damping = self._DAMPING * weights[nearest].sum() / max(len(nearest), 1) + 1e-9
+        counts, totals = state.n_ratings_of("user"), state.ratings.by_user.lists.total[: len(state.users)]
+        self._everyone = {
+            "liked_similar_items": liking / (evidence + damping) / unit,
+            "generous_rater": self._GENEROSITY * (totals - state.mean_rating * counts) / (counts + 5) / unit,
+        }
 
     def shortlist(self, allowed: Bools) -> tuple[Indices, Doubles]:
-        state = self._model.state
-        similar = Similar(state, self._model.rows, "item", self._item)
-        items, weights = similar.shortlist(state.n_ratings_of("item") > 0)
-        affinity = np.zeros(len(allowed))
-        for place in np.lexsort((state.items.rank[items], -weights))[:50].tolist():
-            raters, values, _ = state.ratings.by_item.row(items.item(place))
-            latest = slice(-_LATEST_RATERS, None)
-            affinity[raters[latest]] += weights[place] * (values[latest] - state.mean_rating + 1e-3)
-        users = np.flatnonzero(allowed & (affinity > 0)).astype(np.int32)
-        users = users[np.lexsort((state.users.rank[users], -affinity[users]))[: TIER // 3]]
+        users = np.flatnonzero(allowed).astype(np.int32)
         return users, self.score(users)
 
-    def score(self, entities: Indices) -> Doubles:
-        return self._model.audience_score(entities, self._item, self._now)
-
-    def explain(self, entities: Indices) -> list[Explanation]:
-        return [Explanation({"predicted_rating": score}, {}) for score in self.score(entities).tolist()]
+    def parts(self, entities: Indices) -> dict[str, Doubles]:
+        return {name: part[entities] for name, part in self._everyone.items()}

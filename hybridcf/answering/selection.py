@@ -15,6 +15,7 @@ from hybridcf.state.attributes import Tokens
 from hybridcf.state.state import State
 
 TIER = 300
+_THIN_SHORTLIST = 100
 _DIVERSIFIED = 100  # the head of a list that diversity reorders
 
 
@@ -49,20 +50,22 @@ def select(
         scores = ranker.score(entities)
     else:
         entities, scores = ranker.shortlist(allowed)
+        if len(entities) < _THIN_SHORTLIST:  # so little evidence may all be against them
+            allowed[entities] = False
+            others = _most_rated(state, ranker.side, allowed, TIER - len(entities))
+            entities, scores = np.concatenate([entities, others]), np.concatenate([scores, ranker.score(others)])
     order = _best(scores, entities, registry.rank, max(stop, _DIVERSIFIED) if request.diversity else stop)
     entities, scores = entities[order], scores[order]
     lowered = np.zeros(len(scores))
     if request.diversity:
-        order = _diversify(entities, scores, request.diversity, rows, registry.attributes.tokens, len(registry))
+        order = _diversify(entities, scores, request.diversity, rows, registry.attributes.tokens)
         entities, scores = entities[order], scores[order]
     if len(entities) >= stop:
         return entities[request.offset : stop], scores[request.offset : stop], lowered[request.offset : stop]
 
     allowed[entities] = False
-    rest = np.flatnonzero(allowed).astype(np.int32)
     first, last = max(request.offset - len(entities), 0), stop - len(entities)
-    popularity = state.n_ratings_of(ranker.side)[rest].astype(np.float64)
-    rest = rest[_best(popularity, rest, registry.rank, -(-last // TIER) * TIER)][first // TIER * TIER :]
+    rest = _most_rated(state, ranker.side, allowed, -(-last // TIER) * TIER)[first // TIER * TIER :]
     rest_scores = ranker.score(rest) if len(rest) else np.zeros(0)
     order = np.lexsort((registry.rank[rest], -rest_scores, np.arange(len(rest)) // TIER)).astype(np.int32)
     capped = np.minimum.accumulate(np.append(scores.min(initial=np.inf), rest_scores[order]))[1:]
@@ -74,6 +77,12 @@ def select(
     )
 
 
+def _most_rated(state: State, side: Side, allowed: Bools, count: int) -> Indices:
+    entities = np.flatnonzero(allowed).astype(np.int32)
+    popularity = state.n_ratings_of(side)[entities].astype(np.float64)
+    return entities[_best(popularity, entities, state.registry(side).rank, count)]
+
+
 @kernel
 def _best(scores: Doubles, entities: Indices, rank: Longs, count: int) -> Indices:
     places = np.empty(len(scores), np.int32)
@@ -83,9 +92,7 @@ def _best(scores: Doubles, entities: Indices, rank: Longs, count: int) -> Indice
 
 
 @kernel
-def _diversify(
-    entities: Indices, scores: Doubles, diversity: float, rows: Neighbours, tokens: Tokens, n_entities: int
-) -> Indices:
+def _diversify(entities: Indices, scores: Doubles, diversity: float, rows: Neighbours, tokens: Tokens) -> Indices:
     """Maximal marginal relevance over the head of a sorted list. Returns the new order.
 
     Next comes the one with the highest (1 - diversity) * merit - diversity * its greatest similarity to one before it.
@@ -98,7 +105,7 @@ def _diversify(
     closest, whole = np.zeros(size), np.ones(1, np.float32)
     for done in range(1, size):
         last = entities[order[done - 1]]
-        alike = likeness(blend(entities[order[done - 1] :][:1], whole, tokens), entities[:size], tokens, n_entities)
+        alike = likeness(blend(entities[order[done - 1] :][:1], whole, tokens), entities[:size], tokens)
         best, best_value = done, -np.inf
         for slot in range(done, size):
             place, overlap = order[slot], np.float32(0)

@@ -22,13 +22,14 @@ def encode(message: Any, packed: bool = False) -> bytes:
 class Decoder(Generic[Message]):
     """Decodes untrusted bytes into one type. Whatever is wrong with them is an `InvalidEventError`."""
 
-    def __init__(self, message_type: type[Message]) -> None:
+    def __init__(self, message_type: type[Message], max_bytes: int = MAX_MESSAGE_BYTES) -> None:
+        self._max_bytes = max_bytes
         self._from_json = msgspec.json.Decoder(message_type).decode
         self._from_msgpack = msgspec.msgpack.Decoder(message_type).decode
 
     def decode(self, value: bytes, packed: bool) -> Message:
-        if len(value) > MAX_MESSAGE_BYTES:
-            raise InvalidEventError(f"the message has {len(value):,} bytes; the limit is {MAX_MESSAGE_BYTES:,}")
+        if len(value) > self._max_bytes:
+            raise InvalidEventError(f"the message has {len(value):,} bytes; the limit is {self._max_bytes:,}")
         try:
             return self._from_msgpack(value) if packed else self._from_json(value)
         except RecursionError:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
@@ -82,14 +83,28 @@ _REQUIRED_AND_OPTIONAL: dict[Kind, tuple[set[str], set[str]]] = {
 _DEFAULT = Request()
 _RANGES = {"n": (1, limits.MAX_LIST_LENGTH), "offset": (0, limits.MAX_OFFSET), "diversity": (0, 1)}
 
+_UNREADABLE = ""  # the field that carries the reason
+
+
+class _Identified(msgspec.Struct):
+    request_id: Id
+
+
 _decode_fields = Decoder(dict[str, Any]).decode
+_decode_id = Decoder(_Identified, max_bytes=16 * limits.MAX_MESSAGE_BYTES).decode
 
 
 def read_request(value: bytes | None, packed: bool) -> dict[str, Any]:
-    """A request's fields, unchecked. Raises `InvalidEventError` if it is not a map."""
+    """A request's fields, unchecked. Raises `InvalidEventError` if not even its id can be read."""
     if value is None:
         raise InvalidEventError("a tombstone is not a request")
-    return _decode_fields(value, packed)
+    try:
+        return _decode_fields(value, packed)
+    except InvalidEventError as reason:
+        # Too large, or with a value that cannot be read: whoever can still be identified is told why.
+        with suppress(InvalidEventError):
+            return {"request_id": _decode_id(value, packed).request_id, _UNREADABLE: reason}
+        raise
 
 
 def request_id_of(fields: Mapping[str, Any]) -> str:
@@ -103,6 +118,8 @@ def check_request(fields: Mapping[str, Any]) -> Request:
     >>> check_request({"user_id": "u1", "n": None}).n
     10
     """
+    if isinstance(reason := fields.get(_UNREADABLE), InvalidEventError):
+        raise RequestError("invalid", str(reason))
     present = {name: value for name, value in fields.items() if value is not None}
     try:
         request = msgspec.convert(present, Request)

@@ -39,6 +39,8 @@ def subject_of(state: State, user: int) -> Subject:
 class Model(ABC):
     """Reads the state and never changes it. The state may be empty, or have no ratings."""
 
+    GROUP_VOICES = 5  # the most members of a group whose scores are worked out
+
     def __init__(self, state: State, rows: SimilarityRows) -> None:
         self.state, self.rows = state, rows
         self.weights: Weights = {}
@@ -70,10 +72,6 @@ class Model(ABC):
     def score(self, subject: Subject, items: Indices, now: float) -> Doubles:
         """Higher is better. An item's score does not depend on which others are scored with it."""
         return self.predict(subject, items, now)
-
-    def audience_score(self, users: Indices, item: int, now: float) -> Doubles:
-        """How much each user would like the item."""
-        return self.predict_many(users, np.full(len(users), item, np.int32), np.full(len(users), now))
 
     @abstractmethod
     def explain(self, subject: Subject, items: Indices, now: float) -> list[Explanation]:

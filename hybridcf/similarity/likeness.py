@@ -6,8 +6,8 @@ from hybridcf.kernel import Bools, Floats, Indices, Longs, kernel
 from hybridcf.similarity.best import best_positive
 from hybridcf.state.attributes import Description, Tokens
 
-_HOLDERS_A_VALUE, _HOLDERS_SCANNED = 200, 2000
-_VALUES_FOLLOWED = 8
+_HOLDERS_A_VALUE, _HOLDERS_IN_ALL, _HOLDERS_SCANNED, _NUMBERS_SCANNED = 150, 600, 100_000, 20_000
+_VALUES_FOLLOWED, _NUMBERS_FOLLOWED = 32, 3
 _NUMBER_WEIGHT = 1.0
 
 
@@ -18,7 +18,7 @@ def rarity(n_holders: int, n_entities: int) -> float:
 
 
 @kernel
-def likeness(wanted: Description, entities: Indices, tokens: Tokens, n_entities: int) -> Floats:
+def likeness(wanted: Description, entities: Indices, tokens: Tokens) -> Floats:
     """From 0 (nothing in common) to about 1, for each entity.
 
     Text counts when it is equal, by its rarity. A number counts by exp(-distance / the attribute's spread).
@@ -34,7 +34,7 @@ def likeness(wanted: Description, entities: Indices, tokens: Tokens, n_entities:
             pulls[wanted.names[k]] += max(weight, 0)
             full += _NUMBER_WEIGHT * weight * weight
         elif token >= 0:
-            worth = weight * rarity(tokens.holders.length[token], n_entities)
+            worth = weight * rarity(tokens.holders.length[token], tokens.n_described)
             stamps[token] += worth
             full += worth * weight
     result = np.empty(len(entities), np.float32)
@@ -78,23 +78,40 @@ def blend(entities: Indices, weights: Floats, tokens: Tokens) -> Description:
 def most_alike(wanted: Description, usable: Bools, tokens: Tokens, rank: Longs, k: int) -> tuple[Indices, Floats]:
     """The k most alike `usable` entities, most alike first. Spends `usable`.
 
-    They are sought among the latest to hold each wanted value and, for a number, the latest to hold any.
+    They are sought among the latest holders of the rarest wanted values, and those nearest in the first numbers.
     """
-    n_followed = min(len(wanted.tokens), _VALUES_FOLLOWED)
-    entities, count = np.empty(2 * n_followed * _HOLDERS_A_VALUE, np.int32), 0
-    for value in range(n_followed):
-        any_number = -1 if np.isnan(wanted.numbers[value]) else wanted.names[value]
-        for lists, row in ((tokens.holders, np.int64(wanted.tokens[value])), (tokens.carriers, np.int64(any_number))):
-            if row >= 0:
-                stop, limit = lists.start[row] + lists.length[row], count + _HOLDERS_A_VALUE
-                for place in range(stop - 1, max(lists.start[row], stop - _HOLDERS_SCANNED) - 1, -1):
-                    entity = np.uint32(lists.other[place])
-                    entities[count] = entity
-                    count += usable[entity]
-                    usable[entity] = False
-                    if count == limit:
-                        break
-    scores = likeness(wanted, entities[:count], tokens, len(usable))
+    entities, count = np.empty(_HOLDERS_IN_ALL + _NUMBERS_FOLLOWED * _HOLDERS_A_VALUE, np.int32), 0
+    holders, carriers, n_numbers = tokens.holders, tokens.carriers, 0
+    scarcity, values = np.zeros(len(wanted.tokens), np.float32), np.arange(len(wanted.tokens))
+    for value, token in enumerate(wanted.tokens):
+        if token >= 0:
+            scarcity[value] = 1 / holders.length[token]
+    for value in best_positive(scarcity, values.astype(np.int32), values, _VALUES_FOLLOWED):
+        token, limit = wanted.tokens[value], min(count + _HOLDERS_A_VALUE, _HOLDERS_IN_ALL)
+        stop = holders.start[token] + holders.length[token] if token >= 0 else 0
+        for place in range(stop - 1, max(holders.start[token], stop - _HOLDERS_SCANNED) - 1 if stop else -1, -1):
+            if count == limit:
+                break
+            entities[count] = entity = holders.other[place]
+            count += usable[entity]
+            usable[entity] = False
+    for value, number in enumerate(wanted.numbers):
+        if n_numbers < _NUMBERS_FOLLOWED and not np.isnan(number):
+            name, n_numbers = wanted.names[value], n_numbers + 1
+            stop = carriers.start[name] + carriers.length[name]
+            first = max(carriers.start[name], stop - _NUMBERS_SCANNED)
+            others, numbers = carriers.other[first:stop], carriers.value[first:stop]
+            closeness, nearest = np.empty(len(others), np.float32), np.float32(tokens.spread[name] / 100)
+            for place in range(len(others)):
+                known = usable[np.uint32(others[place])] and not np.isnan(numbers[place])
+                closeness[place] = (
+                    1 / (nearest + abs(numbers[place] - np.float32(number)) + np.float32(1e-30)) if known else 0
+                )
+            for place in best_positive(closeness, others, rank, _HOLDERS_A_VALUE):
+                entities[count] = entity = others[place]
+                count += usable[entity]
+                usable[entity] = False
+    scores = likeness(wanted, entities[:count], tokens)
     best = best_positive(scores, entities, rank, k)
     found, alike, count = np.empty(len(best), np.int32), np.empty(len(best), np.float32), 0
     for place in best:

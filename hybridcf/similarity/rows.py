@@ -18,11 +18,12 @@ from hybridcf.state.state import State
 USER, ITEM = 0, 1  # a row's key is 2 * index + one of these
 SIMILAR_USERS, CORATED_ITEMS, SEQUENCE_ITEMS = 50, 50, 100  # entries a row
 # A row is built from its own latest ratings, and from the latest `REACH` of each list that those lead to.
-USER_SOURCES, USER_REACH = 100, 300
-ITEM_SOURCES, ITEM_REACH = 300, 200
-SEQUENCE_SOURCES = 1000
+USER_SOURCES, USER_REACH = 50, 150
+ITEM_SOURCES, ITEM_REACH = 200, 150
+SEQUENCE_SOURCES = 500
+_WIDE_SOURCES, _WIDE_ENTRIES = 300, 150_000  # the same for a row that a request asks for
 # A row is due when its waiting events come to this share of the ratings that it is built from.
-DUE_SHARE = 0.05
+DUE_SHARE = 0.1
 
 _BUILT_AT = struct.Struct("<q")
 
@@ -145,31 +146,24 @@ class SimilarityRows:
 
     def peers_of(self, user: int, items: Indices, values: Floats) -> tuple[Indices, Floats]:
         """A fresh row of similar users for this history. An anonymous `user` is -1."""
-        return self._fresh_row(USER, user, items, values, SIMILAR_USERS)
+        return self._fresh_row(USER, user, items[-USER_SOURCES:], values[-USER_SOURCES:], USER_REACH, SIMILAR_USERS)
 
     def wide_row(self, name: Side, idx: int) -> tuple[Indices, Floats]:
         """A fresh row by overlap, as wide as the longest list."""
         index = self._state.ratings
         shared, values, _ = (index.by_user if name == "user" else index.by_item).row(idx)
-        return self._fresh_row(_SIDES.index(name), idx, shared, values, MAX_LIST_LENGTH)
+        shared, values = shared[-_WIDE_SOURCES:], values[-_WIDE_SOURCES:]
+        reach = _WIDE_ENTRIES // max(len(shared), 1)
+        return self._fresh_row(_SIDES.index(name), idx, shared, values, reach, MAX_LIST_LENGTH)
 
-    def _fresh_row(self, side: int, idx: int, shared: Indices, values: Floats, width: int) -> tuple[Indices, Floats]:
+    def _fresh_row(
+        self, side: int, idx: int, shared: Indices, values: Floats, reach: int, width: int
+    ) -> tuple[Indices, Floats]:
         self.hold_entities()
         others, strengths = np.empty(width, np.int32), np.empty((width, 2), np.float32)
         own, through = self._lists(side)
-        latest, rank = slice(-_OVERLAP_SOURCES[side], None), self._state.registry(_SIDES[side]).rank
-        length = overlap_row(
-            np.int32(idx),
-            shared[latest],
-            values[latest],
-            through,
-            own,
-            rank,
-            _REACH[side],
-            self._scratch,
-            others,
-            strengths,
-        )
+        rank = self._state.registry(_SIDES[side]).rank
+        length = overlap_row(np.int32(idx), shared, values, through, own, rank, reach, self._scratch, others, strengths)
         return others[:length], strengths[:length]
 
     def _lists(self, side: int) -> tuple[Lists, Lists]:

@@ -25,6 +25,7 @@ class Tokens(NamedTuple):
     name: Indices  # by token
     number: Doubles  # by token; NaN for text and booleans
     spread: Doubles  # by name: how far its numbers typically lie from their median
+    n_described: int  # entities with any attribute
     stamps: Floats  # scratch, by token: a kernel leaves it zero
 
 
@@ -64,6 +65,7 @@ class AttributeIndex:
         self._name: Indices = np.zeros(0, np.int32)
         self._number: Doubles = np.zeros(0)
         self._spread: Doubles = np.zeros(0)
+        self._n_described = 0
         self._stamps: Floats = np.zeros(0, np.float32)
         self.tokens = self._current_tokens()
 
@@ -105,7 +107,9 @@ class AttributeIndex:
         """Give each entity its new attributes, registered at the given time."""
         if not changes:
             return
-        old_entities, old_tokens, _, old_times = self._of_entity.entries(np.fromiter(changes, np.int32))
+        changed = np.fromiter(changes, np.int32)
+        self._n_described -= int(np.count_nonzero(self._of_entity.lists.length[changed]))
+        old_entities, old_tokens, _, old_times = self._of_entity.entries(changed)
         old_names = self._name[old_tokens]
         self._of_entity.remove(old_entities, old_tokens, old_times)
         self._holders.remove(old_tokens, old_entities, old_times)
@@ -132,6 +136,7 @@ class AttributeIndex:
             del self._token_numbers[(self._name.item(token), *_canonical(self.values[token]))]
             self.values[token] = ""
             self._free_tokens.append(token)
+        self._n_described += int(np.count_nonzero(self._of_entity.lists.length[changed]))
         self.version += 1
         self.tokens = self._current_tokens()
 
@@ -144,6 +149,7 @@ class AttributeIndex:
             self._name,
             self._number,
             self._spread,
+            self._n_described,
             self._stamps,
         )
 

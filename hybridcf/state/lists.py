@@ -9,7 +9,6 @@ from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs, kernel
 from hybridcf.state.growth import grown
 
 IN_ARRIVAL_ORDER: Longs = np.zeros(0, np.int64)
-_REMOVED = -1
 _TIES_SEARCHED = 2000
 
 
@@ -90,7 +89,8 @@ class ListTable:
     def remove(self, rows: Indices, others: Indices, times: Doubles) -> None:
         """Take entries out. One that is not there is passed over."""
         if len(rows):
-            _remove(self.lists, self._scratch, rows, others, times)
+            order = np.lexsort((others, times, rows))
+            _remove(self.lists, rows[order], others[order], times[order])
 
     def drop_oldest(self, row: int, count: int) -> None:
         self.lists.total[row] -= self.row(row)[1][:count].sum(dtype=np.float64)
@@ -247,28 +247,36 @@ def _merge(
 
 
 @kernel
-def _remove(lists: Lists, scratch: Indices, rows: Indices, others: Indices, times: Doubles) -> None:
-    """Mark, then close up each row once. scratch[row, 0] is how far from its end the first mark is."""
+def _remove(lists: Lists, rows: Indices, others: Indices, times: Doubles) -> None:
+    """One pass over each row, from its oldest entry that goes. Requires: sorted by row, time and other."""
     start, length, total, other, value, time = lists
-    for k, row in enumerate(rows):
+    taken = np.zeros(len(rows), np.int32)  # at the first of a run of equal entries: how many of them are gone
+    first = 0
+    while first < len(rows):
+        row, last = rows[first], first
+        while last < len(rows) and rows[last] == row:
+            last += 1
         end = start[row] + length[row]
-        place = first_at(time, start[row], end, times[k])
-        while place < end and time[place] == times[k]:
-            if other[place] == others[k]:
-                other[place] = _REMOVED
-                total[row] -= value[place]
-                scratch[row, 0] = max(scratch[row, 0], end - place)
-                break
-            place += 1
-    for row in rows:
-        end = start[row] + length[row]
-        kept = end - scratch[row, 0]
+        kept = first_at(time, start[row], end, times[first])
         for place in range(kept, end):
-            if other[place] != _REMOVED:
-                other[kept], value[kept], time[kept] = other[place], value[place], time[place]
-                kept += 1
-        length[row] = kept - start[row]
-        scratch[row, 0] = 0
+            while first < last and times[first] < time[place]:
+                first += 1
+            if first < last and times[first] == time[place]:
+                low, high = first, last
+                while low < high:
+                    middle = (low + high) >> 1
+                    if times[middle] == time[place] and others[middle] < other[place]:
+                        low = middle + 1
+                    else:
+                        high = middle
+                match = low + taken[low] if low < last else last
+                if match < last and times[match] == time[place] and others[match] == other[place]:
+                    taken[low] += 1
+                    total[row] -= value[place]
+                    continue
+            other[kept], value[kept], time[kept] = other[place], value[place], time[place]
+            kept += 1
+        length[row], first = kept - start[row], last
         if length[row] == 0:
             total[row] = 0.0
 

@@ -9,11 +9,14 @@ import numpy as np
 from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs
 from hybridcf.messages.events import Change, Erasure, Registration, RestoredMark, Side
 from hybridcf.messages.rounds import Weights
+from hybridcf.messages.values import liked_from
 from hybridcf.state.growth import grown
 from hybridcf.state.lists import flag_entries
 from hybridcf.state.profiles import preferred_tokens
 from hybridcf.state.ratings import RatingIndex, Ratings
 from hybridcf.state.registry import Registry
+
+_ENOUGH_TO_SHOW_THE_SCALE = 30
 
 
 class State:
@@ -35,6 +38,19 @@ class State:
     def seen_range(self) -> tuple[float, float]:
         """The lowest and highest standing rating, or the scale if there is none."""
         return self.ratings.seen_range if self.ratings.n_ratings else self.rating_range
+
+    @property
+    def taste_range(self) -> tuple[float, float]:
+        """The scale. If many ratings never reach its liked part, as purchases sent as 1 do, it ends at the highest."""
+        low, high = self.rating_range
+        if self.ratings.n_ratings >= _ENOUGH_TO_SHOW_THE_SCALE and low < self.seen_range[1] < liked_from((low, high)):
+            high = self.seen_range[1]
+        return low, high
+
+    @property
+    def taste_span(self) -> float:
+        low, high = self.taste_range
+        return high - low
 
     def registry(self, side: Side) -> Registry:
         return self.users if side == "user" else self.items

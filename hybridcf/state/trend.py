@@ -37,10 +37,9 @@ class Trend:
         return self._floor > -np.inf and self._latest.lists.length[0] <= WINDOWS[-1]
 
     @property
-    def clock(self) -> float:
-        """The time of the latest rating, or 0."""
-        times = self._latest.row(0)[2]
-        return times.item(-1) if len(times) else 0.0
+    def times(self) -> Doubles:
+        """Of the ratings in the longest window, oldest first."""
+        return self._latest.row(0)[2][-WINDOWS[-1] :]
 
     @classmethod
     def of(cls, by_user: ListTable, user_rank: Longs, item_rank: Longs) -> "Trend":

@@ -14,25 +14,27 @@ _NEW_A_VALUE, _HOLDERS_SCANNED, _VALUES_FOLLOWED = 5, 100, 8
 
 
 @kernel
-def preferred_of(items: Indices, taste: Floats, tokens: Tokens) -> Indices:
-    """The preference profile of the latest items that the subject did not dislike: a token for each name, or -1."""
-    liked, count = np.empty(min(len(items), TASTE_DEPTH) + 1, np.int32), 0
+def profile_and_new_items(items: Indices, taste: Floats, tokens: Tokens, n_ratings: Indices) -> tuple[Indices, Indices]:
+    """The preference profile of the latest items that the subject did not dislike: a token for each name, or -1.
+
+    And lately registered items with hardly a rating that share a value of it, or of the latest of those items.
+    """
+    liked, n_liked = np.empty(min(len(items), TASTE_DEPTH) + 1, np.int32), 0
     for place in range(max(len(items) - TASTE_DEPTH, 0), len(items)):
-        liked[count] = items[place]
-        count += taste[place] >= 0
+        liked[n_liked] = items[place]
+        n_liked += taste[place] >= 0
     preferred = np.empty(len(tokens.spread), np.int32)
-    find_preferred(liked[:count], tokens, preferred)
-    return preferred
+    find_preferred(liked[:n_liked], tokens, preferred)
+    return preferred, _new_items_like(liked[:n_liked], preferred, tokens, n_ratings)
 
 
 @kernel
-def new_items_like(items: Indices, preferred: Indices, tokens: Tokens, n_ratings: Indices) -> Indices:
-    """Lately registered items with hardly a rating that share a preferred value, or a value of the latest item."""
+def _new_items_like(items: Indices, preferred: Indices, tokens: Tokens, n_ratings: Indices) -> Indices:
     found, count = np.empty(2 * _VALUES_FOLLOWED * _NEW_A_VALUE, np.int32), 0
     held, holders = tokens.of_entity, tokens.holders
     # Values are visited through the rated items, whose order is the same on every worker.
     followed, n_followed = np.empty(2 * _VALUES_FOLLOWED, np.int32), 0
-    for back in range(min(len(items), TASTE_DEPTH)):
+    for back in range(len(items)):
         item = items[len(items) - 1 - back]
         for place in range(held.start[item], held.start[item] + held.length[item]):
             token = held.other[place]
@@ -53,15 +55,16 @@ def new_items_like(items: Indices, preferred: Indices, tokens: Tokens, n_ratings
 
 
 @kernel
-def attribute_matches(
-    chosen: Indices, items: Indices, taste: Floats, preferred: Indices, tokens: Tokens, n_items: int
-) -> Floats:
+def attribute_matches(chosen: Indices, items: Indices, taste: Floats, preferred: Indices, tokens: Tokens) -> Floats:
     """Three rows: mean likeness to the latest items, the same weighted by taste, and the share of preferred values."""
     matches = np.zeros((3, len(chosen)), np.float32)
     if len(tokens.spread) == 0 or len(items) == 0:
         return matches
-    for row, weights in enumerate((_RECENT_WEIGHTS.copy()[-len(items) :], taste[-TASTE_DEPTH:])):
-        alike = likeness(blend(items[-len(weights) :], weights, tokens), chosen, tokens, n_items)
+    recent = _RECENT_WEIGHTS.copy()[-len(items) :]
+    for back in range(1, len(recent) + 1):
+        recent[-back] *= min(1, 1 + taste[-back])
+    for row, weights in enumerate((recent, taste[-TASTE_DEPTH:])):
+        alike = likeness(blend(items[-len(weights) :], weights, tokens), chosen, tokens)
         squares, total = 0.0, 0.5
         for weight in weights:
             squares, total = squares + weight * weight, total + abs(weight)

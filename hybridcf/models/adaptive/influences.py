@@ -28,14 +28,14 @@ def influences(
     near = _links(sequences, sources, items, len(state.items)).sum(axis=0) * (back < neighbourhoods.SEQUENCE_DEPTH)
     alike, attributes = np.zeros_like(overlap), state.items.attributes
     for k, source in enumerate(sources[: content.TASTE_DEPTH].tolist()):
-        alike[k] = likeness(attributes.description_of(source), items, attributes.tokens, len(state.items))
+        alike[k] = likeness(attributes.description_of(source), items, attributes.tokens)
     shares = {
         (column.PATH_NEXT, column.PATH_AROUND, column.AFTER, column.BEFORE, column.NEAR_SESSION): recent * near,
         (column.NEAR_LIKED,): recent * near * np.maximum(liking, 0),
         (column.CORATED_RECENT,): recent * overlap,
         (column.CORATED_ALL,): overlap,
         (column.AGREEMENT,): liking * overlap * agreement,
-        (signals.DISLIKED_SOURCE,): np.maximum(-liking * overlap * (1 + agreement), 0),
+        (signals.DISLIKED_SOURCE,): np.maximum(-liking * (near + overlap * (1 + agreement)), 0),
         (signals.ATTRIBUTES_RECENT,): alike * (back < content.RECENT_DEPTH),
         (signals.ATTRIBUTES_TASTE, signals.NEW_ITEM_MATCH): alike * liking,
     }

@@ -20,6 +20,8 @@ _RATING_SHARE_OF_TIME = 0.4
 class AdaptiveModel(Model):
     """Sorting by predicted rating makes poor lists, so lists have a head of their own."""
 
+    GROUP_VOICES = 20
+
     def __init__(self, state: State, rows: SimilarityRows) -> None:
         self.rating, self.ranking = RatingHead(state), RankingHead(state, rows)
         super().__init__(state, rows)

@@ -16,17 +16,21 @@ _ACTIVE_SECONDS = 3 * 86_400.0
 
 
 @kernel
-def taste_of(values: Floats, low: float, high: float) -> Floats:
-    """Ratings as -1 (disliked) to 1 (liked), around a point between the scale's middle and the rater's own mean."""
+def taste_of(values: Floats, low: float, high: float) -> tuple[Floats, float]:
+    """Ratings as -1 (disliked) to 1 (liked), around a point between the scale's middle and the rater's own mean.
+
+    Also returns the rater's mood: the mean of those, the latest counting most.
+    """
     total = 0.0
     for value in values:
         total += value
     middle = (low + high) / 2
     neutral = middle + 0.5 * (total - middle * len(values)) / (len(values) + 3)
-    taste = np.empty(len(values), np.float32)
+    taste, mood, weight = np.empty(len(values), np.float32), 0.0, 1e-9
     for k in range(len(values)):
         taste[k] = min(1.0, max(-1.0, (values[k] - neutral) / (0.3 * (high - low))))
-    return taste
+        mood, weight = float(DECAY * mood + taste[k]), float(DECAY * weight + 1)
+    return taste, mood / weight
 
 
 @kernel
@@ -102,16 +106,16 @@ def add_peers(
 
 
 @kernel
-def add_segment(tally: Tally, members: Indices, likeness: Floats, by_user: Lists, liked_from: float) -> None:
-    """What people with similar attributes have liked."""
+def add_segment(tally: Tally, members: Indices, likeness: Floats, by_user: Lists, low: float, high: float) -> None:
+    """What people with similar attributes have liked, less what they have disliked."""
     sums, touched, n_touched, total = tally.sums, tally.touched, as_long(tally.n_touched[0]), np.float32(0)
-    others, values = by_user.other, by_user.value
+    others, values, middle = by_user.other, by_user.value, np.float32((low + high) / 2)
     for k, member in enumerate(members):
         stop = by_user.start[member] + by_user.length[member]
         for place in range(np.uint64(max(by_user.start[member], stop - PEER_DEPTH)), np.uint64(stop)):
-            item, weight = np.uint32(others[place]), likeness[k] * likeness[k] * np.float32(values[place] >= liked_from)
+            item, weight = np.uint32(others[place]), likeness[k] * likeness[k] * (values[place] - middle)
             n_touched = touch(sums, touched, n_touched, item)
             sums[item, column.SEGMENT] += weight
-            total += weight
+            total += abs(weight)
     tally.mass[column.SEGMENT] = total
     tally.n_touched[0] = n_touched

@@ -79,6 +79,7 @@ def add_paths(
     anchors: Indices,
     anchored_at: Doubles,
     items: Indices,
+    taste: Floats,
     times: Doubles,
     by_user: Lists,
     weight_of_item: Floats,
@@ -106,12 +107,14 @@ def add_paths(
         for place in range(first, last):
             shared += weight_of_item[np.uint32(others[place])]
         weight = np.float32(shared * shared * shared * _ANCHOR_DECAY ** anchors[k])
+        liking = taste[-1 - anchors[k]]
         for place in range(first, last):
             item = np.uint32(others[place])
             closeness = _BY_GAP[np.uint64(np.int64(place) - anchor + STRETCH)]
             onward = weight * closeness * (np.float32(1) if rated_at[place] >= anchored_at[k] else _BACKWARDS)
             n_touched = touch(sums, touched, n_touched, item)
             sums[item, column.PATH_NEXT] += onward
+            sums[item, column.PATH_TASTE] += onward * liking
             sums[item, column.PATH_AROUND] += weight
             total_next += onward * np.float32(weight_of_item[item] == 0)
         total_around += weight * np.float32(last - first)

@@ -6,7 +6,6 @@ import numpy as np
 
 from hybridcf.kernel import Bools, Doubles, Floats, Indices
 from hybridcf.messages.rounds import Weights
-from hybridcf.messages.values import liked_from
 from hybridcf.models.adaptive import content, neighbourhoods, paths, tally
 from hybridcf.models.adaptive.influences import influences
 from hybridcf.models.adaptive.signals import N_SIGNALS, SIGNALS, signal_table, weighted_sum
@@ -69,7 +68,7 @@ class RankingHead:
 
     def explain(self, subject: Subject, items: Indices, now: float) -> list[Explanation]:
         parts = self.signals(subject, now, items)[1] * (context_of(subject, now) @ self._genes)[:, None]
-        by_source = influences(self._state, self._rows, subject, self._taste(subject), items, parts)
+        by_source = influences(self._state, self._rows, subject, self._taste(subject)[0], items, parts)
         names = [signal.name for signal in SIGNALS]
         return [
             Explanation(dict(zip(names, own_parts, strict=True)), own_sources)
@@ -80,30 +79,31 @@ class RankingHead:
         """Items and their [signal, item] table: for the items given, or for the best candidates under a mask."""
         state, n_items = self._state, len(self._state.items)
         by_item, tokens = state.ratings.by_item.lists, state.items.attributes.tokens
-        trend, span = state.ratings.trend.counts(n_items), state.rating_range[1] - state.rating_range[0]
-        clock, mean = state.ratings.trend.clock, state.mean_rating
-        rated, taste = subject.items[-HISTORY_READ:], self._taste(subject)
+        trend, span = state.ratings.trend.counts(n_items), state.taste_span
+        latest_times, mean = state.ratings.trend.times, state.mean_rating
+        rated, (taste, mood) = subject.items[-HISTORY_READ:], self._taste(subject)
         if n_items >= len(self._tally.touched):
             self._tally = tally.tally_for(n_items, self._tally)
         try:
             if len(rated):
-                self._add_history(subject, rated, taste, now, clock)
+                self._add_history(subject, rated, taste, now, latest_times.item(-1) if len(latest_times) else now)
             if len(rated) < _SEGMENT_BELOW and len(subject.attributes.tokens):
                 self._add_segment(subject)
-            preferred, chosen = content.preferred_of(rated, taste, tokens), among
+            (preferred, new_items), chosen = content.profile_and_new_items(rated, taste, tokens, by_item.length), among
             if among.dtype == np.bool_:
-                new_items = content.new_items_like(rated, preferred, tokens, by_item.length)
-                chosen = tally.candidates(self._tally, trend.leaders, new_items, trend.counts, among.view(np.bool_))
+                chosen = tally.candidates(
+                    self._tally, trend.leaders, new_items, trend.counts, among.view(np.bool_), mood
+                )
             items = chosen.view(np.int32)
-            matches = content.attribute_matches(items, rated, taste, preferred, tokens, n_items)
+            matches = content.attribute_matches(items, rated, taste, preferred, tokens)
             return items, signal_table(
-                self._tally, items, matches, trend.counts, clock, by_item, rated, subject.times, mean, span
+                self._tally, items, matches, trend.counts, latest_times, by_item, rated, mood, mean, span
             )
         finally:
             tally.clear(self._tally)
 
-    def _taste(self, subject: Subject) -> Floats:
-        return neighbourhoods.taste_of(subject.values[-HISTORY_READ:], *self._state.rating_range)
+    def _taste(self, subject: Subject) -> tuple[Floats, float]:
+        return neighbourhoods.taste_of(subject.values[-HISTORY_READ:], *self._state.taste_range)
 
     def _add_history(self, subject: Subject, rated: Indices, taste: Floats, now: float, clock: float) -> None:
         state, evidence, times = self._state, self._tally, subject.times[-HISTORY_READ:]
@@ -114,7 +114,7 @@ class RankingHead:
                 grown(self._paths.slot_of_user, len(state.users)), grown(self._paths.weight_of_item, len(state.items))
             )
         fellows = paths.find_fellows(subject.user, rated, by_item, state.users.rank, self._paths.slot_of_user)
-        paths.add_paths(evidence, *fellows, rated, times, by_user, self._paths.weight_of_item)
+        paths.add_paths(evidence, *fellows, rated, taste, times, by_user, self._paths.weight_of_item)
         neighbourhoods.add_sequences(evidence, sequences, rated, taste, times, now)
         neighbourhoods.add_corated(evidence, corated, rated, taste)
         # A newcomer's row may not be built yet, and is cheap to make.
@@ -122,7 +122,7 @@ class RankingHead:
             peers = similar_users.other[subject.user, :length], similar_users.strength[subject.user, :length]
         else:
             peers = self._rows.peers_of(subject.user, subject.items, subject.values)
-        span = state.rating_range[1] - state.rating_range[0]
+        span = state.taste_span
         neighbourhoods.add_peers(evidence, *peers, by_user, state.mean_rating, span, clock)
 
     def _add_segment(self, subject: Subject) -> None:
@@ -131,4 +131,4 @@ class RankingHead:
         if subject.user >= 0:
             usable[subject.user] = False
         members = most_alike(subject.attributes, usable, state.users.attributes.tokens, state.users.rank, _SEGMENT_SIZE)
-        neighbourhoods.add_segment(self._tally, *members, state.ratings.by_user.lists, liked_from(state.rating_range))
+        neighbourhoods.add_segment(self._tally, *members, state.ratings.by_user.lists, *state.taste_range)

@@ -49,7 +49,7 @@ class Fitting(NamedTuple):
 
 def tune_ranking(window: TuningWindow, live: Weights, rng: np.random.Generator, deadline: float) -> HeadResult:
     live_genes = np.array([live[name] for name in GENE_NAMES])
-    places = window.sample(N_CASES, rng, window.cases.values >= liked_from(window.live.rating_range))
+    places = window.sample(N_CASES, rng, window.cases.values >= liked_from(window.live.taste_range))
     n_fitted, started = int(np.searchsorted(places, window.n_fit)), time.monotonic()
 
     def share_of_time(share: float) -> float:
@@ -126,9 +126,18 @@ def search(fitting: Fitting, live: Doubles, rng: np.random.Generator, deadline: 
 
     lower, upper = np.where(_SIGNS > 0, 0, -_LARGEST_WEIGHT), np.where(_SIGNS < 0, 0, _LARGEST_WEIGHT)
     # With this many genes, a search of the whole range would breed nothing as good as its seeds.
-    nearby = np.maximum(np.minimum(live, _DEFAULTS) - _STEP, lower), np.minimum(np.maximum(live, _DEFAULTS) + _STEP, upper)
+    nearby = (
+        np.maximum(np.minimum(live, _DEFAULTS) - _STEP, lower),
+        np.minimum(np.maximum(live, _DEFAULTS) + _STEP, upper),
+    )
     found = evolve(
-        losses, *nearby, rng, seeds=[live, _DEFAULTS], population=_POPULATION, generations=_GENERATIONS, deadline=deadline
+        losses,
+        *nearby,
+        rng,
+        seeds=[live, _DEFAULTS],
+        population=_POPULATION,
+        generations=_GENERATIONS,
+        deadline=deadline,
     )
     options = {"maxiter": _POLISH_STEPS, "maxcor": 30, "ftol": 1e-7}
     polished = minimize(

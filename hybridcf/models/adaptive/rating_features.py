@@ -87,7 +87,6 @@ class Layout:
             self._evidence.about(state, subject, centring),
             (state.ratings.by_user.lists, state.ratings.by_item.lists),
             (of_users.tokens, of_items.tokens),
-            (len(state.users), len(state.items)),
             subject,
             items,
             times,
@@ -101,7 +100,6 @@ def _fill(
     overlaps: Overlaps,
     lists: tuple[Lists, Lists],
     tokens: tuple[Tokens, Tokens],
-    n_entities: tuple[int, int],
     subject: Subject,
     items: Indices,
     times: Doubles,
@@ -122,7 +120,7 @@ def _fill(
         for slot in range(len(all_items)):
             slots[size], history[size], rated_at[size] = slot, all_items[slot], all_times[slot]
             size += all_items[slot] != item
-        alike = likeness(description_in(tokens[1], item), history[:size], tokens[1], n_entities[1])
+        alike = likeness(description_in(tokens[1], item), history[:size], tokens[1])
         # The sums cover the latest raters only, so the overlap is scaled up to all of them.
         reach = np.sqrt(n_item) / max(len(raters), 1)
         own = float(n_item), own_bias, reach, times[case]
@@ -131,7 +129,7 @@ def _fill(
         )
         user_residual = _keep(cases, 2 * case + ITEM_SIDE, draft, size)
 
-        alike, rows = likeness(subject.attributes, raters, tokens[0], n_entities[0]), overlaps.rows[: len(raters)]
+        alike, rows = likeness(subject.attributes, raters, tokens[0]), overlaps.rows[: len(raters)]
         own = float(n_own), item_bias, 1 / np.sqrt(max(size, 1)), times[case]
         raters_bias = _describe(draft, overlaps.user_sums, rows, raters, by_user.length, raters_times, alike, own, 0.0)
         item_residual = _keep(cases, 2 * case + USER_SIDE, draft, len(raters))

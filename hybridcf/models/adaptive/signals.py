@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernel import Doubles, Floats, Indices, kernel
+from hybridcf.kernel import Doubles, Floats, Indices, as_long, kernel
 from hybridcf.models.adaptive import tally as column
 from hybridcf.models.adaptive.tally import Tally
-from hybridcf.state.lists import Lists
+from hybridcf.state.lists import Lists, first_at
 from hybridcf.state.trend import WINDOWS
 
 
@@ -69,7 +69,8 @@ N_SIGNALS = len(SIGNALS)
 
 _EVEN_SHARE = np.float32(1500)  # evidence counts from about one part in this many
 _TREND_SCALE = np.array([1, 1, 0.5], np.float32)
-_PACE_RATINGS, _HABIT_DEPTH = 8, 10
+_PACE_RATINGS, _HABIT_DEPTH, _AGE_UNIT = 8, 10, 256
+_MOOD_EVIDENCE = 0.3
 
 
 @kernel
@@ -95,15 +96,21 @@ def _quality(total: float, count: int, mean: float, span: float) -> float:
 
 
 @kernel
+def _ratings_since(latest_times: Doubles, moment: float) -> int:
+    """Time in events, up to the longest trend window. In seconds, one live rating would outshine all imported ones."""
+    return len(latest_times) - first_at(latest_times, as_long(0), len(latest_times), moment)
+
+
+@kernel
 def signal_table(
     tally: Tally,
     chosen: Indices,
     matches: Floats,
     counts: Indices,
-    clock: float,
+    latest_times: Doubles,
     by_item: Lists,
     items: Indices,
-    times: Doubles,
+    mood: float,
     mean: float,
     span: float,
 ) -> Floats:
@@ -125,11 +132,12 @@ def signal_table(
         table[ATTRIBUTES_RECENT, k], table[ATTRIBUTES_TASTE, k] = 4 * matches[0, k], 4 * matches[1, k]
         table[POPULARITY, k], table[PROFILE, k] = length[item], matches[2, k]
         table[QUALITY, k] = _quality(total[item], length[item], mean, span)
-        counted = min(length[item], _PACE_RATINGS)
-        if counted:
-            days = abs(clock - by_item.time[start[item] + length[item] - counted]) / 86_400
-            table[PACE, k] = 100 * counted / (days + 0.05)
-            table[AGE, k] = abs(clock - by_item.time[start[item]]) / 86_400
+        counted, taken = min(counts[item, -1], _PACE_RATINGS), len(latest_times)
+        if counted == _PACE_RATINGS:
+            taken = _ratings_since(latest_times, by_item.time[start[item] + length[item] - counted])
+        table[PACE, k] = WINDOWS[-1] * counted / (taken + WINDOWS[0])
+        if length[item]:
+            table[AGE, k] = _ratings_since(latest_times, by_item.time[start[item]]) / _AGE_UNIT
     signed_log1p(flat[: (AGE + 1) * len(chosen)])
     for k in range(len(chosen)):
         table[POPULARITY_SQUARED, k] = table[POPULARITY, k] ** 2 / 10
@@ -138,18 +146,28 @@ def signal_table(
     for back in range(min(len(items), _HABIT_DEPTH)):
         rated, weight = items[-1 - back], 0.8**back
         if length[rated]:
-            usual_age += weight * np.log1p(abs(times[-1 - back] - by_item.time[start[rated]]) / 86_400)
+            usual_age += weight * np.log1p(_ratings_since(latest_times, by_item.time[start[rated]]) / _AGE_UNIT)
         usual_quality += weight * _quality(total[rated], length[rated], mean, span)
         weights += weight
     for k in range(len(chosen) if len(items) else 0):
         item = np.uint32(chosen[k])
         # A signed signal is a weighted mean, times the strength of the evidence that it is the mean of.
         overlap, peers = sums[item, column.CORATED_ALL] + 1e-30, sums[item, column.PEERS] + 1e-30
-        agreement, liking = sums[item, column.AGREEMENT] / overlap, sums[item, column.CORATED_TASTE] / overlap
+        agreement = sums[item, column.AGREEMENT] / overlap
         table[column.AGREEMENT, k] = 4 * agreement * table[column.CORATED_ALL, k]
         table[column.PEERS_TASTE, k] = 2 * sums[item, column.PEERS_TASTE] / peers * table[column.PEERS, k]
-        # Items with the same raters count as alike, unless those raters disagreed about them.
-        table[DISLIKED_SOURCE, k] = min(1, max(0, -1.5 * (liking + agreement))) * table[column.CORATED_ALL, k]
+        # How the subject liked the items that point here. Those count as alike, unless their raters disagreed.
+        by_rows, by_paths = scale[column.CORATED_ALL], scale[column.PATH_NEXT]
+        liking = (
+            by_rows * sums[item, column.CORATED_TASTE]
+            + by_paths * sums[item, column.PATH_TASTE]
+            + _MOOD_EVIDENCE * mood
+        )
+        liking /= by_rows * overlap + by_paths * sums[item, column.PATH_NEXT] + _MOOD_EVIDENCE
+        pointed_at = max(
+            table[column.CORATED_ALL, k], table[column.PATH_NEXT, k], table[column.AFTER, k], table[column.PEERS, k]
+        )
+        table[DISLIKED_SOURCE, k] = min(1, max(0, -1.5 * (liking + agreement))) * pointed_at
         table[NEW_ITEM_MATCH, k] = table[ATTRIBUTES_TASTE, k] / (1 + length[item])
         table[AGE_HABIT, k] = table[AGE, k] * usual_age / weights / 4
         table[QUALITY_GAP, k] = abs(table[QUALITY, k] - usual_quality / weights)

@@ -24,9 +24,10 @@ from hybridcf.state.trend import WINDOWS
     PEERS_TASTE,
     SEGMENT,
     CORATED_TASTE,
+    PATH_TASTE,
     TOUCHED,
-) = range(15)
-N_COLUMNS = 16  # one cache line an item
+) = range(16)
+N_COLUMNS = TOUCHED + 1  # one cache line an item
 N_CANDIDATES = 250
 
 # What a column's share of its mass is worth when candidates are chosen. Tuning does not move these.
@@ -60,7 +61,9 @@ def touch(sums: Floats, touched: Indices, n_touched: int, item: np.uint32) -> in
 
 
 @vector_kernel
-def candidates(tally: Tally, leaders: Indices, always: Indices, counts: Indices, allowed: Bools) -> Indices:
+def candidates(
+    tally: Tally, leaders: Indices, always: Indices, counts: Indices, allowed: Bools, mood: float
+) -> Indices:
     """About N_CANDIDATES allowed items with the most evidence, trending `leaders` and `always` among them."""
     sums, touched, n_touched = tally.sums, tally.touched, as_long(tally.n_touched[0])
     for item in leaders:
@@ -69,9 +72,12 @@ def candidates(tally: Tally, leaders: Indices, always: Indices, counts: Indices,
         n_touched = touch(sums, touched, n_touched, np.uint32(item))
         sums[item, TOUCHED] = _ALWAYS
     tally.n_touched[0] = n_touched
-    worth = np.empty(N_COLUMNS, np.float32)
+    # Someone who disliked nearly everything needs candidates that their ratings do not point at.
+    worth, trust = np.empty(N_COLUMNS, np.float32), min(1.0, max(0.02, 1.5 + 2 * mood))
     for column in range(N_COLUMNS):
-        worth[column] = _MERIT[column] / tally.mass[column] if tally.mass[column] > 0 else 0
+        worth[column] = (
+            (1 if column == SEGMENT else trust) * _MERIT[column] / tally.mass[column] if tally.mass[column] > 0 else 0
+        )
     worth[TOUCHED] = _TOUCHED_MERIT
     merits, eligible, count = np.empty(n_touched, np.float32), np.empty(n_touched, np.int32), 0
     for place in range(n_touched):
@@ -80,7 +86,7 @@ def candidates(tally: Tally, leaders: Indices, always: Indices, counts: Indices,
             merit += worth[column] * sums[row, column]
         for window in range(len(WINDOWS)):
             merit += _TREND_MERIT[window] * np.float32(counts[row, window])
-        merits[np.uint32(count)], eligible[np.uint32(count)] = merit, row
+        merits[np.uint32(count)], eligible[np.uint32(count)] = max(merit, np.float32(0)), row
         count += allowed[row]
     chosen = roughly_best(merits[:count], N_CANDIDATES)
     for place in range(len(chosen)):

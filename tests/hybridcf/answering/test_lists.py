@@ -122,11 +122,26 @@ def test_similar_users_are_those_who_share_an_item(engine, data):
     assert set(young) == {user for user in sharing if data.users[user]["age"] <= 30}
 
 
-@pytest.mark.parametrize("model", MODEL_NAMES)
-def test_an_audience_is_everyone_who_has_not_rated_the_item(engine, data, model):
+def test_an_audience_is_everyone_who_has_not_rated_the_item(engine, data):
     item = data.item_ids[0]
-    listed = ids(engine, {"kind": "audience", "item_id": item, "model": model}, n=1000)
+    listed = ids(engine, {"kind": "audience", "item_id": item}, n=1000)
     assert sorted(listed) == sorted(set(data.users) - set(data.user_ids[data.item_ids == item]))
+
+
+def test_unrated_items_are_similar_by_their_rarest_values_and_nearest_numbers():
+    by_series, by_price = Recommender(), Recommender()
+    for k in range(1000):
+        by_series.register_item(k, {f"common{n}": f"v{k % 2}" for n in range(8)} | {"series": f"s{k // 8}"})
+        by_price.register_item(k, {"price": k + 0.5})
+    assert sorted(ids(by_series, {"kind": "similar_items", "item_id": 96}, n=3)) == ["100", "102", "98"]
+    assert sorted(ids(by_price, {"kind": "similar_items", "item_id": 96}, n=2)) == ["95", "97"]
+
+
+def test_a_twin_is_found_behind_many_later_raters():
+    engine = Recommender()
+    engine.rate_many(["ann"] * 5 + ["bob"] * 5, [*range(5)] * 2, [5, 1, 5, 1, 5] * 2)
+    engine.rate_many(range(2000), np.arange(2000) % 5, [3] * 2000)
+    assert engine.similar_users("ann", n=1)[0].user_id == "bob"
 
 
 def test_unregistered_items_can_be_kept_out():

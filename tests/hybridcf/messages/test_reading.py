@@ -6,7 +6,7 @@ import pytest
 
 from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages.events import Erasure, Registration, read_change, read_rating
-from hybridcf.messages.requests import check_request
+from hybridcf.messages.requests import check_request, read_request, request_id_of
 
 NOW = 1_700_000_000.0
 
@@ -84,5 +84,17 @@ def test_a_tombstone_erases_only_under_a_printable_key():
     ],
 )
 def test_bad_requests(fields, words):
+    with pytest.raises(RequestError, match=words):
+        check_request(fields)
+
+
+@pytest.mark.parametrize(
+    ("rest", "words"),
+    [(b'"n": 1e999', "out of range"), (b'"exclude": "%s"' % (b"x" * 600_000), "limit")],
+    ids=["number", "size"],
+)
+def test_a_request_that_cannot_be_read_whole_is_still_answered(rest, words):
+    fields = read_request(b'{%s, "request_id": "r1"}' % rest, False)
+    assert request_id_of(fields) == "r1"
     with pytest.raises(RequestError, match=words):
         check_request(fields)

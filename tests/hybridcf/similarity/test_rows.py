@@ -72,7 +72,7 @@ def test_rows_go_stale_through_their_own_events_and_the_most_changed_is_due_firs
     assert engine.rows.n_stale == 0
     rate(["new"], "hit")
     new, hit = 2 * engine.state.users.index["new"], 2 * engine.state.items.index["hit"] + 1
-    assert (engine.rows.due(0).tolist(), engine.rows.due(0.05).tolist()) == ([new, hit], [new])
+    assert (engine.rows.due(0).tolist(), engine.rows.due(0.1).tolist()) == ([new, hit], [new])
     engine.rows.install(engine.rows.build([new, hit], 60))
     engine.rows.install(old)
     assert engine.rows.n_stale == 0

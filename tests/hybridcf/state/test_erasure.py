@@ -53,3 +53,13 @@ def test_a_row_built_before_an_erasure_does_not_bring_it_back(engine):
     engine.erase_item("secret-item", 200)
     engine.rows.install(built)
     assert None not in {name for key, row in rows_by_id(engine).items() for name, *_ in [key[1:], *row]}
+
+
+def test_erased_ids_leave_no_trace_in_scores(engine):
+    for item in ("x", "z", "w"):
+        engine.register_item(item, {"brand": "secret-brand", "size": len(item) + (item == "w")})
+    before = engine.recommend("b", timestamp=300), engine.predict("b", "z", 300), engine.similar_items("z")
+    for k in range(50):
+        engine.register_item(k, {"brand": "other"}, timestamp=1)
+        engine.erase_item(k)
+    assert (engine.recommend("b", timestamp=300), engine.predict("b", "z", 300), engine.similar_items("z")) == before

@@ -1,9 +1,12 @@
 """What the ranking head does, untuned and tuned, on data whose right answer is plain."""
 
+import time
+
 import numpy as np
 import pytest
 
 from hybridcf import Recommender
+from hybridcf.messages.events import Registration
 from hybridcf.models.adaptive.signals import signed_log1p
 
 T = 1_700_000_000
@@ -116,6 +119,60 @@ def test_a_trend_in_live_traffic_outweighs_imported_history():
     engine.rate_many(np.arange(9000) // 3, np.arange(9000) % 30, np.full(9000, 5), 1e9 + np.arange(9000))
     engine.rate_many(np.arange(5000, 5100), ["hit"] * 100, [5] * 100)
     assert ids(engine.recommend("nobody", n=1)) == ["hit"]
+
+
+@pytest.mark.parametrize("tuned", [False, True])
+def test_a_few_live_ratings_do_not_outshine_imported_history(tuned):
+    engine = clusters(tuned)
+    engine.register_item("junk", {"genre": "a"})
+    engine.rate_many(["w", "x", "y", "z"], ["junk"] * 4, [1] * 4)
+    assert not any("junk" in ids(engine.recommend(user)) for user in ("nobody", "a-fan1", "a-fan2", "b-fan1"))
+
+
+def test_a_dislike_does_not_recommend_its_own_kind_in_a_catalogue_with_no_other_rating():
+    engine = Recommender()
+    for k in range(1000):
+        engine.register_item(k, {"genre": "comedy" if k % 10 else "horror"})
+    engine.rate("u", 0, 1)
+    assert all(int(item) % 10 for item in ids(engine.recommend("u")))
+
+
+def test_a_dislike_pushes_away_a_cluster_wider_than_any_row():
+    engine, rng = Recommender(), np.random.default_rng(0)
+    for user in range(600):
+        items = [f"{'ab'[user % 2]}{item}" for item in [0, *rng.choice(np.arange(1, 400), 30, replace=False)]]
+        engine.rate_many([user] * 31, items, [5] * 31, T + 1000 * user + rng.permutation(31))
+    for rating, group in ((5, "a"), (1, "b")):
+        assert {item[0] for item in ids(engine.recommend(history=[{"item_id": "a0", "rating": rating}]))} == {group}
+
+
+def test_sign_ups_without_ratings_do_not_hide_a_segment():
+    engine = Recommender()
+    for user in range(200):
+        country = "US" if user % 5 else "NO"
+        engine.register_user(user, {"country": country})
+        engine.rate_many([user] * 3, [f"{country}{k}" for k in range(3)], [5] * 3)
+    engine.apply("user", [Registration(f"idle{k}", time.time(), {"country": "NO"}) for k in range(3000)])
+    assert sorted(ids(engine.recommend(history=[], attributes={"country": "NO"}, n=3))) == ["NO0", "NO1", "NO2"]
+
+
+def test_a_newcomer_is_spared_what_their_segment_disliked():
+    engine = Recommender()
+    for user in range(500):
+        age = 15 + user % 50
+        engine.register_user(user, {"age": age})
+        engine.rate_many([user] * 2, ["young", "old"], [5, 1] if age < 30 else [1, 5])
+    assert [ids(engine.recommend(history=[], attributes={"age": age}))[0] for age in (25, 40)] == ["young", "old"]
+
+
+@pytest.mark.parametrize("others", [None, 0], ids=["purchases", "thumbs"])
+def test_ratings_that_never_pass_1_are_not_all_dislikes(others):
+    engine, rng = Recommender(), np.random.default_rng(0)
+    for user in range(200):
+        own, other = "ab"[user % 2], "ba"[user % 2]
+        items = [f"{own}{k}" for k in rng.choice(20, 5, replace=False)] + [f"{other}{rng.integers(20)}"]
+        engine.rate_many([user] * 6, items, [1] * 5 + [others], T + 100 * user + rng.permutation(6))
+    assert {item[0] for item in ids(engine.recommend(0))} == {"a"}
 
 
 def test_the_fast_logarithm_is_close():
