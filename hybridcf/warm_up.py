@@ -44,5 +44,6 @@ def warm_up() -> None:
     engine.set_weights("threshold", 1, {K_NEAREST: 5})
     engine.recommend(1, n=1, explain=True, model="threshold")
     crowd = 1000 + np.arange(MAX_POOL + 1)
-    engine.state.rate(list(map(str, crowd)), ["1"] * len(crowd), np.full(len(crowd), 4, np.float32), 1.0 * crowd)
+    values, times = np.full(len(crowd), 4, np.float32), crowd.astype(np.float64)
+    engine.state.rate(list(map(str, crowd)), ["1"] * len(crowd), values, times)
     engine.predict(1, 2, model="preference")
