@@ -1,7 +1,5 @@
 """Serving with a user's own weights, or with the shared ones."""
 
-import math
-
 import numpy as np
 
 from hybridcf.errors import HybridcfError
@@ -35,11 +33,8 @@ class PreferenceModel(Model):
 
     def set_weights(self, weights: Weights) -> None:
         """The features follow the data, so a weight may name an attribute that nothing has at the moment."""
-        for name, weight in weights.items():
-            if name != "rating" and not name.startswith(("user.", "preferred.")):
-                raise HybridcfError(f"this model has no weight named {name}")
-            if not 0 <= weight < math.inf:
-                raise HybridcfError(f"the weight of {name} must not be negative")
+        if min(weights.values(), default=0) < 0:
+            raise HybridcfError("the preference model's weights must not be negative")
         self.weights = dict(weights)
 
     def predict(self, subject: Subject, items: Indices, now: float) -> Doubles:

@@ -143,7 +143,7 @@ def test_personal_weights_come_before_the_shared_ones(tiny):
     assert tiny.predict_many("ann", ["t", "unknown", "t"], model="preference") == shared != [3.5, 3, 3.5]
 
 
-@pytest.mark.parametrize("weights", [{"rating": -0.1}, {"rating": float("nan")}, {"speed": 1}])
+@pytest.mark.parametrize("weights", [{"rating": -0.1}, {"rating": float("nan")}])
 def test_bad_weights_are_refused(tiny, weights):
     with pytest.raises(HybridcfError):
         tiny.set_weights("preference", 1, weights)

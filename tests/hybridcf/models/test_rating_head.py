@@ -36,7 +36,7 @@ def describe(values, times, registry, own, other, now):
         "correlation": (x * y).sum(1) / np.sqrt(((x * x).sum(1) + 50) * ((y * y).sum(1) + 50)),
         "overlap": np.sqrt(n / np.sqrt(counts[rows] * max(counts[own], 1))),
         "popularity": np.log1p(counts[rows]) / 5,
-        "attributes": likeness(attributes.description_of(own), rows.astype(np.int32), attributes.tokens, len(values)),
+        "attributes": likeness(attributes.description_of(own), rows.astype(np.int32), attributes.tokens),
         "same_sitting": 60 / (60 + gaps),
         "recency": (1 + gaps) ** -0.125,
         "disagreement": (((x - y) ** 2).sum(1) - 1.5 * n) / (n + 5),

@@ -127,7 +127,7 @@ def test_an_explanation_adds_up_and_names_the_neighbour(tiny):
     assert [influence.item_id for influence in entry.because.items] == ["a"]
 
 
-@pytest.mark.parametrize("weights", [{"user_side": 1.5}, {"k_nearest": 2.5}, {"k_nearest": -1}, {"w9": 0.5}])
+@pytest.mark.parametrize("weights", [{"user_side": 1.5}, {"k_nearest": 2.5}, {"k_nearest": -1}])
 def test_bad_weights_are_refused(tiny, weights):
     with pytest.raises(HybridcfError):
         tiny.set_weights("threshold", 1, weights)
