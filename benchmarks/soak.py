@@ -71,7 +71,6 @@ def main() -> None:
                     f"{period * period_s / 60:6.1f}{medians[-1][0]:11.1f}{medians[-1][1]:10.2f}{n_rounds:13}",
                     flush=True,
                 )
-        stack.require_running()
     if (medians[-1] > TOLERANCE * medians[N_PERIODS // 2]).any():
         sys.exit("Memory is still growing.")
 

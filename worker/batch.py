@@ -1,5 +1,6 @@
 """Turns Kafka records into one journal entry and its rejects. No I/O."""
 
+import math
 from array import array
 from collections import Counter
 
@@ -14,12 +15,31 @@ from worker.store.entries import Change, Ratings, Subjects
 
 MAX_EVENTS = 5000
 MAX_BYTES = 1 << 20
+_TICK_S = 1e-6
 
 Partition = tuple[str, int]
 
 
+class ArrivalTimes:
+    """Tells apart the registrations and erasures that a partition received in one millisecond.
+
+    An erasure covers all up to its time, so without this it would swallow a registration sent just after it.
+    Ratings keep their millisecond, because an erasure must cover those that came in its own.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[Partition, tuple[float, float]] = {}
+
+    def of(self, partition: Partition, received: float) -> float:
+        latest_received, latest = self._latest.get(partition, (-math.inf, -math.inf))
+        distinct = latest + _TICK_S if latest_received <= received <= latest else received
+        self._latest[partition] = received, distinct
+        return distinct
+
+
 class Batch:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, arrivals: ArrivalTimes) -> None:
+        self._arrivals = arrivals
         self.changes: list[Change] = []
         self.rejected: list[tuple[Record, bool, str]] = []  # with whether it is MessagePack, and the reason
         self.next_offsets: dict[Partition, int] = {}
@@ -58,7 +78,7 @@ class Batch:
             try:
                 packed = is_packed(record)
                 if topic in sides:
-                    side = sides[topic]
+                    side, received = sides[topic], self._arrivals.of((topic, record.partition()), received)
                     change = events.read_change(side, record.key(), record.value(), packed, received, now)
                     subjects[side].append(change)
                 else:

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from redis import RedisError
 
 from worker import metrics
-from worker.batch import Batch, Partition
+from worker.batch import ArrivalTimes, Batch, Partition
 from worker.dead_letters import DeadLetters
 from worker.kafka.cluster import TIMEOUT_S, Cluster
 from worker.kafka.names import EVENT_TOPICS
@@ -44,6 +44,7 @@ class Ingest:
         self._fields: dict[Partition, str] = {}
         self._stored: dict[str, int] = {}
         self._next_offsets: dict[Partition, int] = {}
+        self._arrivals = ArrivalTimes()
         self._unstored: Batch | None = None
         self._last_position: str | None = None
         self._checked_at, self._moving_at = 0.0, time.monotonic()
@@ -134,10 +135,11 @@ class Ingest:
                 starts[partition] = first
         if starts:
             self._reader.consumer.assign(_as_kafka(starts))
+        self._arrivals = ArrivalTimes()  # Records that are read again must not come out later than they did.
         self._fields, self._stored, self._next_offsets, self._in_step = fields, stored, starts, True
 
     async def _read(self) -> Batch | None:
-        batch = Batch(self._settings)
+        batch = Batch(self._settings, self._arrivals)
         records = await self._reader.read(STEP_RECORDS)
         while records:
             batch.add(records, time.time())

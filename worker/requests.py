@@ -9,14 +9,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import msgspec
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from hybridcf.errors import InvalidEventError
 from hybridcf.messages.answers import Answer
 from hybridcf.messages.encoding import MSGPACK, encode
 from hybridcf.messages.requests import read_request, request_id_of
-from hybridcf.messages.values import id_text
 from worker import metrics
 from worker.answering import AFTER_TIMEOUT_S, Answerer, Meter, failure
 from worker.dead_letters import DeadLetters
@@ -138,18 +136,13 @@ class RequestServer:
 
     def _handle(self, record: Record, done: Done) -> None:
         started, packed = time.perf_counter(), False
-        refusal: Answer[Any] | None
         try:
             packed = is_packed(record)
             fields = read_request(record.value(), packed)
             request_id = request_id_of(fields)
         except InvalidEventError as reason:
-            if (address := _address_of(record.value(), packed)) is None:
-                return self._letters.send(self._writer, record, packed, str(reason), done)
-            request_id, fields, refusal = address[0], {"reply_to": address[1]}, failure("invalid", str(reason))
-        else:
-            refusal = self._expiry(record)
-        asked = Asked(request_id, fields, packed, refusal, started, done)
+            return self._letters.send(self._writer, record, packed, str(reason), done)
+        asked = Asked(request_id, fields, packed, self._expiry(record), started, done)
         reply_to = fields.get("reply_to")
         if reply_to is None or self._cluster.is_known_reply_topic(reply_to):
             self._answer(asked, reply_to or self._answers)
@@ -230,21 +223,6 @@ class BulkRequestServer(RequestServer):
             # A limit, so that the health check and the group still hear from this reader under a flood.
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._live.idle.wait(), 0.25)
-
-
-class _Address(msgspec.Struct):
-    request_id: Any = None
-    reply_to: str | None = None
-
-
-def _address_of(value: bytes | None, packed: bool) -> tuple[str, str | None] | None:
-    """The id and `reply_to` of a request that cannot be read whole, such as one that is too large."""
-    decode = msgspec.msgpack.decode if packed else msgspec.json.decode
-    try:
-        address = decode(value or b"", type=_Address)
-        return id_text(address.request_id), address.reply_to
-    except (ValueError, TypeError, OverflowError, RecursionError):
-        return None
 
 
 def _as_record(asked: Asked, answer: Answer[Any]) -> tuple[bytes, bytes, Headers]:

@@ -13,7 +13,7 @@ from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages.limits import MAX_MESSAGE_BYTES
 from hybridcf.messages.requests import Request, check_request, read_request
 from hybridcf.state.records import TABLES
-from worker.batch import Batch
+from worker.batch import ArrivalTimes, Batch
 from worker.dead_letters import kind_of
 from worker.pacing import Pacer
 from worker.settings import Settings
@@ -32,7 +32,7 @@ def record(topic, value, packed=False, key=None, offset=7):
 
 
 def batch_of(*records):
-    batch = Batch(Settings())
+    batch = Batch(Settings(), ArrivalTimes())
     batch.add(list(records), NOW)
     return batch
 

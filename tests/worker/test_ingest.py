@@ -58,6 +58,17 @@ def test_an_event_is_no_later_than_its_record(wire):
     assert wire.profile("clock")["mean_rating"] == 5
 
 
+@pytest.mark.parametrize("in_one_batch", [True, False])
+def test_events_of_one_millisecond_keep_their_order_around_an_erasure(wire, in_one_batch):
+    user, at = f"reborn-{in_one_batch}", {"timestamp": 1000 * T + in_one_batch}
+    wire.publish("ratings", {"user_id": user, "item_id": "a", "rating": 3}, **at)
+    for event in ({"attributes": {"life": 1}}, {"deleted": True}, {"attributes": {"life": 2}}):
+        wire.publish("users", {"user_id": user} | event, **at)
+        if not in_one_batch:
+            wire.ask(kind="status")
+    assert (wire.profile(user)["attributes"], wire.profile(user)["n_ratings"]) == ({"life": 2}, 0)
+
+
 def test_ids_keep_their_spelling_on_any_partition(wire):
     items = ["007", "7", "a:b", "{x}", "a/b", "商品", str(2**63)]
     for n, item in enumerate(items):
