@@ -8,16 +8,15 @@ import numpy as np
 from hybridcf.kernel import Bools, Doubles, Indices, Longs
 from hybridcf.messages.rounds import Metrics, Round, Weights
 from hybridcf.models.base import Subject, subject_of
-from hybridcf.models.evidence import MAX_LIST, MAX_ROWS, n_neighbours
+from hybridcf.models.evidence import MAX_LIST, n_neighbours
 from hybridcf.state.state import State
 from hybridcf.tuning.promotion import wins
 from hybridcf.tuning.window import TuningWindow
 
 # Neighbours are laid out for this many items at a time, so that memory does not grow with a request.
 CHUNK = 128
-# What a list may cost. All of MovieLens 100K, the papers' data, fits.
+# What a list may cost. All of MovieLens 100K, the papers' data, fits, and at least 100 items always do.
 _LIST_ITEMS, _LIST_RATERS = 2000, 100_000
-_LIST_RATERS_AMONG_MANY = 40_000  # with more users than comparisons are kept for, a rater costs far more
 
 
 def user_groups(users: Indices | Longs) -> list[Longs]:
@@ -48,8 +47,7 @@ def most_rated(state: State, allowed: Bools) -> Indices:
         common = counts >= np.partition(counts, -_LIST_ITEMS)[-_LIST_ITEMS]
         items, counts = items[common], counts[common]
     order = np.lexsort((state.items.rank[items], -counts))[:_LIST_ITEMS]
-    budget = _LIST_RATERS if len(state.users) <= MAX_ROWS else _LIST_RATERS_AMONG_MANY
-    affordable: Indices = items[order[np.cumsum(np.minimum(counts[order], MAX_LIST)) <= budget]]
+    affordable: Indices = items[order[np.cumsum(np.minimum(counts[order], MAX_LIST)) <= _LIST_RATERS]]
     return affordable
 
 

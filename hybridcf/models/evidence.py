@@ -23,7 +23,7 @@ from hybridcf.state.state import State
 
 # Only the latest ratings of a list are read. No list of MovieLens 100K, the papers' data, is this long.
 MAX_LIST = 1000
-MAX_ROWS = 8192  # users whose comparisons are kept
+_MAX_ROWS = 8192  # users whose comparisons are kept
 _MAX_SHARED = 2 * MAX_LIST * MAX_LIST
 
 # In the sums over shared ratings, x is the deviation of the user (or target item), and y the neighbour's.
@@ -98,12 +98,12 @@ def _empty_overlaps(n_users: int, n_items: int) -> Overlaps:
         slot_of_item=np.zeros(n_items, np.int32),
         row_of_user=np.zeros(n_users, np.int32),
         item_of_slot=np.zeros(MAX_LIST, np.int32),
-        user_of_row=np.zeros(MAX_ROWS, np.int32),
-        first_shared=np.zeros(MAX_ROWS + 1, np.int32),
+        user_of_row=np.zeros(_MAX_ROWS, np.int32),
+        first_shared=np.zeros(_MAX_ROWS + 1, np.int32),
         shared_slot=np.zeros(_MAX_SHARED + 1, np.uint16),
         shared_deviation=np.zeros(_MAX_SHARED + 1, np.float32),
         item_sums=np.zeros((MAX_LIST, N_COLUMNS), np.float32),
-        user_sums=np.zeros((MAX_ROWS, N_COLUMNS), np.float32),
+        user_sums=np.zeros((_MAX_ROWS, N_COLUMNS), np.float32),
         rows=np.zeros(MAX_LIST, np.int32),
     )
 
@@ -181,7 +181,7 @@ def _forget_rows(overlaps: Overlaps) -> None:
 def compare_users(overlaps: Overlaps, by_user: Lists, users: Indices, own_bias: float, centring: Centring) -> None:
     """Find the shared ratings and `user_sums` of at most MAX_LIST users, and put their rows in `overlaps.rows`."""
     sizes, slot_of_item, row_of_user, _, user_of_row, first_shared, slots, deviations, items, sums, rows = overlaps
-    if sizes[_N_ROWS] + len(users) > MAX_ROWS or sizes[_N_SHARED] + len(users) * sizes[_N_SLOTS] > _MAX_SHARED:
+    if sizes[_N_ROWS] + len(users) > _MAX_ROWS or sizes[_N_SHARED] + len(users) * sizes[_N_SLOTS] > _MAX_SHARED:
         _forget_rows(overlaps)
     start, length, total, other, value, _ = by_user
     for k, user in enumerate(users):
