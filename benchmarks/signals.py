@@ -17,11 +17,11 @@ from hybridcf.models.adaptive.signals import SIGNALS
 from hybridcf.tuning.window import DEFAULT_SIZE, TuningWindow
 from worker.cli.display import table
 
-N_FITTED, N_JUDGED = 6000, 6000
+N_FITTED, N_JUDGED = 5000, 8000
 FAMILIES = {
     "paths": "path_",
     "sequence rows": ("rated_", "near_"),
-    "co-rated rows": ("corated_", "agreement", "disliked_"),
+    "co-rated rows": ("corated", "agreement", "disliked_"),
     "similar users": "peers",
     "trends": ("trending", "pace"),
     "item attributes": ("attributes_", "profile", "new_item"),
@@ -38,10 +38,12 @@ def main() -> None:
     fitting = tuning.prepare(replay.cases(window.sample(N_FITTED, rng, liked & is_fitted)), N_FITTED, defaults, rng)
     judged = list(replay.cases(window.sample(N_JUDGED, rng, liked & ~is_fitted)))
 
+    fitted = tuning.search(fitting, defaults, rng, math.inf)[0]
+
     def without(left_out: list[bool]) -> np.ndarray:
         kept = ~np.array(left_out)
         blind = fitting._replace(leads=fitting.leads * kept[:, None])
-        genes = tuning.search(blind, defaults, np.random.default_rng(0), math.inf)[0]
+        genes = tuning.polish(blind, fitted, math.inf)[0]
         return genes * [kept[signal] for _, signal in GENE_PLACES]
 
     omissions = {"nothing": [False] * len(SIGNALS)}

@@ -90,7 +90,7 @@ class Engine:
         leaders = leaders[~state.items.hidden[leaders]]
         if (user := state.users.index.get(user_id)) is not None:
             leaders = leaders[~np.isin(leaders, state.ratings.by_user.row(user)[0])]
-        order = np.lexsort((state.items.rank[leaders], -counts[leaders, 2], -counts[leaders, 1]))
+        order = np.lexsort((state.items.rank[leaders], -counts[leaders, -1], -counts[leaders, -2]))
         return [state.items.id_of(item) for item in leaders[order[:n]].tolist()]
 
     def weights(self, model: str = "adaptive") -> WeightSet:

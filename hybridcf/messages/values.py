@@ -55,12 +55,10 @@ def unix_seconds(timestamp: Any) -> float:
         except msgspec.ValidationError:
             raise InvalidEventError("timestamp must be Unix time, or RFC 3339 with its zone") from None
         return zoned.timestamp()
-    if (
-        not isinstance(timestamp, float | int | Real)
-        or not -MILLISECONDS_FROM < float(timestamp) < 1000 * MILLISECONDS_FROM
-    ):
+    is_number = isinstance(timestamp, float | int | Real) and not isinstance(timestamp, bool)
+    if not (is_number and -MILLISECONDS_FROM < timestamp < 1000 * MILLISECONDS_FROM):
         raise InvalidEventError("timestamp must be in Unix seconds or milliseconds")
-    return float(timestamp) / (1000 if float(timestamp) >= MILLISECONDS_FROM else 1)
+    return float(timestamp) / (1000 if timestamp >= MILLISECONDS_FROM else 1)
 
 
 def event_time(timestamp: float | datetime | str | None, received: float, now: float) -> float:

@@ -75,9 +75,20 @@ class ListTable:
         self, rows: Indices, others: Indices, values: Floats, times: Doubles, rank: Longs = IN_ARRIVAL_ORDER
     ) -> None:
         """Add entries. Equal times are ordered by `rank[other]`, or by arrival."""
-        if not len(rows):
-            return
-        order = np.lexsort((rank[others], times)) if len(rank) else times.argsort(kind="stable")
+        if len(rows):
+            order = np.lexsort((rank[others], times)) if len(rank) else times.argsort(kind="stable")
+            self.insert_in_order(order, rows, others, values, times, rank)
+
+    def insert_in_order(
+        self,
+        order: Longs,
+        rows: Indices,
+        others: Indices,
+        values: Floats,
+        times: Doubles,
+        rank: Longs = IN_ARRIVAL_ORDER,
+    ) -> None:
+        """`insert`, given an `order` in which each row's entries are sorted."""
         while True:
             used = _make_room(self.lists, self._capacity, self._scratch, self._used, rows)
             if used <= len(self.lists.other):

@@ -92,6 +92,13 @@ class RatingIndex:
         self.by_item.insert(items, users, values, times, self._users.rank)
         self._count(ratings, 1)
 
+    def load(self, ratings: Ratings) -> None:
+        """`add`, with less sorting. Requires: users come in order of rank, each with their ratings oldest first."""
+        users, items, values, times = ratings
+        self.by_user.insert_in_order(np.arange(len(users)), users, items, values, times)
+        self.by_item.insert_in_order(times.argsort(kind="stable"), items, users, values, times, self._users.rank)
+        self._count(ratings, 1)
+
     def remove(self, ratings: Ratings) -> None:
         """Requires: every rating is in the index, once."""
         self.by_user.remove(ratings.users, ratings.items, ratings.times)

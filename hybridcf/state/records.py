@@ -89,7 +89,8 @@ class Records:
         state.n_outdated = meta.n_outdated
         items = self._load_registry("item", meta.n_item_indices, tables)
         users = self._load_registry("user", meta.n_user_indices, tables)
-        state.ratings.add(_joined({idx: user.ratings for idx, user in users.items() if user.ratings}))
+        by_rank = sorted(users.items(), key=lambda record: state.users.rank.item(record[0]))
+        state.ratings.load(_joined({idx: user.ratings for idx, user in by_rank if user.ratings}))
         state.ratings.add_withdrawals(
             _joined({idx: user.withdrawals for idx, user in users.items() if user.withdrawals})
         )

@@ -8,7 +8,7 @@ from hybridcf.kernel import Bools, Doubles, Indices, Longs, kernel
 from hybridcf.state.growth import grown
 from hybridcf.state.lists import ListTable
 
-WINDOWS = (256, 2048, 16_384)
+WINDOWS = (32, 256, 2048, 16_384)
 _KEPT = 2 * WINDOWS[-1]  # the spare ratings move into a window when newer ones are withdrawn
 _LEADING_SHARE = 512  # an item leads with one in this many of a window's ratings
 _JITTER_SECONDS = 2.0**-11
@@ -50,6 +50,9 @@ class Trend:
         return trend
 
     def add(self, users: Indices, items: Indices, times: Doubles, user_rank: Longs, item_rank: Longs) -> None:
+        if len(times) > _KEPT:  # most of a bulk load is too old to be worth sorting
+            self._floor = max(self._floor, np.partition(times, -_KEPT).item(-_KEPT))
+            self._latest.drop_oldest(0, int(np.searchsorted(self._latest.row(0)[2], self._floor)))
         rows, items, keys = _keyed(users, items, times, user_rank, item_rank, self._floor)
         self._latest.insert(rows, items, np.zeros(len(rows), np.float32), keys, item_rank)
         if (length := self._latest.lists.length.item(0)) > _KEPT + WINDOWS[-1]:

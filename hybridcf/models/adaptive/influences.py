@@ -32,9 +32,8 @@ def influences(
     shares = {
         (column.PATH_NEXT, column.PATH_AROUND, column.AFTER, column.BEFORE, column.NEAR_SESSION): recent * near,
         (column.NEAR_LIKED,): recent * near * np.maximum(liking, 0),
-        (column.CORATED_RECENT,): recent * overlap,
-        (column.CORATED_ALL,): overlap,
-        (column.AGREEMENT,): liking * overlap * agreement,
+        (column.CORATED,): overlap,
+        (signals.AGREEMENT,): liking * overlap * agreement,
         (signals.DISLIKED_SOURCE,): np.maximum(-liking * (near + overlap * (1 + agreement)), 0),
         (signals.ATTRIBUTES_RECENT,): alike * (back < content.RECENT_DEPTH),
         (signals.ATTRIBUTES_TASTE, signals.NEW_ITEM_MATCH): alike * liking,

@@ -63,20 +63,17 @@ def add_sequences(tally: Tally, rows: Neighbours, items: Indices, taste: Floats,
 def add_corated(tally: Tally, rows: Neighbours, items: Indices, taste: Floats) -> None:
     """Items that the same people rated, and whether they rated them alike."""
     sums, touched, n_touched, mass = tally.sums, tally.touched, as_long(tally.n_touched[0]), tally.mass
-    others, strengths, recent = rows.other, rows.strength, np.float32(1)
+    others, strengths = rows.other, rows.strength
     for place in range(len(items) - 1, max(len(items) - CORATED_DEPTH, 0) - 1, -1):
         source, liking, total = np.uint32(items[place]), taste[place], np.float32(0)
         for k in range(rows.length[source]):
             item, overlap = np.uint32(others[source, k]), strengths[source, k, 0]
             n_touched = touch(sums, touched, n_touched, item)
-            sums[item, column.CORATED_RECENT] += recent * overlap
-            sums[item, column.CORATED_ALL] += overlap
+            sums[item, column.CORATED] += overlap
             sums[item, column.AGREEMENT] += liking * overlap * strengths[source, k, 1]
             sums[item, column.CORATED_TASTE] += liking * overlap
             total += overlap
-        mass[column.CORATED_RECENT] += recent * total
-        mass[column.CORATED_ALL] += total
-        recent *= DECAY
+        mass[column.CORATED] += total
     tally.n_touched[0] = n_touched
 
 

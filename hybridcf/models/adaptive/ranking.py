@@ -6,6 +6,7 @@ import numpy as np
 
 from hybridcf.kernel import Bools, Doubles, Floats, Indices
 from hybridcf.messages.rounds import Weights
+from hybridcf.messages.values import liked_from
 from hybridcf.models.adaptive import content, neighbourhoods, paths, tally
 from hybridcf.models.adaptive.influences import influences
 from hybridcf.models.adaptive.signals import N_SIGNALS, SIGNALS, signal_table, weighted_sum
@@ -97,7 +98,17 @@ class RankingHead:
             items = chosen.view(np.int32)
             matches = content.attribute_matches(items, rated, taste, preferred, tokens)
             return items, signal_table(
-                self._tally, items, matches, trend.counts, latest_times, by_item, rated, mood, mean, span
+                self._tally,
+                items,
+                matches,
+                trend.counts,
+                latest_times,
+                by_item,
+                rated,
+                mood,
+                mean,
+                span,
+                liked_from(state.taste_range),
             )
         finally:
             tally.clear(self._tally)

@@ -30,6 +30,7 @@ _ROW_SHARE = 0.1
 
 _DEFAULTS = np.array(list(RankingHead.DEFAULTS.values()))
 _SIGNS = np.array([SIGNALS[signal].sign for _, signal in GENE_PLACES])
+_LOWER, _UPPER = np.where(_SIGNS > 0, 0, -_LARGEST_WEIGHT), np.where(_SIGNS < 0, 0, _LARGEST_WEIGHT)
 # A Gaussian prior: a signal that the window says little about, such as a newcomer's segment, keeps its default.
 _PRIOR_PRECISION = np.array([10.0 if context else 3.0 for context, _ in GENE_PLACES])
 
@@ -110,46 +111,52 @@ def prepare(cases: Iterator[Case], at_most: int, genes: Doubles, rng: np.random.
 
 def search(fitting: Fitting, live: Doubles, rng: np.random.Generator, deadline: float) -> tuple[Doubles, list[float]]:
     """The genetic algorithm, then a gradient polish of its best. The curve's last point is the polished loss."""
-    n_cases = len(fitting.leads)
-
-    def loss_and_slope(genes: Doubles, with_slope: bool = True) -> tuple[float, Doubles]:
-        loss, slope = rank_loss(fitting, gene_matrix(genes), with_slope)
-        pull = _PRIOR_PRECISION * (genes - _DEFAULTS)
-        return (loss + 0.5 * float(pull @ (genes - _DEFAULTS))) / n_cases, (genes_of(slope) + pull) / n_cases
 
     def losses(population: Doubles) -> Doubles:
-        return np.array([loss_and_slope(genes, False)[0] for genes in population])
+        return np.array([_objective(genes, fitting, False)[0] for genes in population])
 
-    def stop_when_late(intermediate_result: OptimizeResult) -> None:
-        if time.monotonic() > deadline:
-            raise StopIteration
-
-    lower, upper = np.where(_SIGNS > 0, 0, -_LARGEST_WEIGHT), np.where(_SIGNS < 0, 0, _LARGEST_WEIGHT)
     # With this many genes, a search of the whole range would breed nothing as good as its seeds.
-    nearby = (
-        np.maximum(np.minimum(live, _DEFAULTS) - _STEP, lower),
-        np.minimum(np.maximum(live, _DEFAULTS) + _STEP, upper),
-    )
+    lower = np.maximum(np.minimum(live, _DEFAULTS) - _STEP, _LOWER)
+    upper = np.minimum(np.maximum(live, _DEFAULTS) + _STEP, _UPPER)
     found = evolve(
         losses,
-        *nearby,
+        lower,
+        upper,
         rng,
         seeds=[live, _DEFAULTS],
         population=_POPULATION,
         generations=_GENERATIONS,
         deadline=deadline,
     )
+    best, loss = polish(fitting, found.best, deadline)
+    return best, [*found.curve, loss]
+
+
+def polish(fitting: Fitting, genes: Doubles, deadline: float) -> tuple[Doubles, float]:
+    def stop_when_late(intermediate_result: OptimizeResult) -> None:
+        if time.monotonic() > deadline:
+            raise StopIteration
+
     options = {"maxiter": _POLISH_STEPS, "maxcor": 30, "ftol": 1e-7}
-    polished = minimize(
-        loss_and_slope,
-        found.best,
+    bounds = Bounds(_LOWER, _UPPER)
+    found = minimize(
+        _objective,
+        genes,
+        (fitting, True),
+        "L-BFGS-B",
         jac=True,
-        method="L-BFGS-B",
-        bounds=Bounds(lower, upper),
+        bounds=bounds,
         callback=stop_when_late,
         options=options,
     )
-    return polished.x, [*found.curve, float(polished.fun)]
+    return found.x, float(found.fun)
+
+
+def _objective(genes: Doubles, fitting: Fitting, with_slope: bool) -> tuple[float, Doubles]:
+    """The mean loss with the prior's pull, and its gradient."""
+    loss, slope = rank_loss(fitting, gene_matrix(genes), with_slope)
+    pull, n_cases = _PRIOR_PRECISION * (genes - _DEFAULTS), len(fitting.leads)
+    return (loss + 0.5 * float(pull @ (genes - _DEFAULTS))) / n_cases, (genes_of(slope) + pull) / n_cases
 
 
 def judge(cases: Iterator[Case], *contenders: Doubles) -> tuple[Longs, Doubles, Doubles]:

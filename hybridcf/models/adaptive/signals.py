@@ -25,15 +25,13 @@ SIGNALS = (
     Signal("rated_before", 0.0),
     Signal("near_in_session", 0.0),
     Signal("near_liked", 0.1, 1),
-    Signal("corated_recent", 0.1),
-    Signal("corated_all", 0.0),
-    Signal("agreement", 0.3, 1),
-    Signal("peers", 0.1),
-    Signal("peers_active", 0.1),
+    Signal("corated", 0.1),
+    Signal("peers_active", 0.2),
     Signal("peers_taste", 0.2, 1),
     Signal("segment", 0.9),
+    Signal("trending_burst", 0.0),
     Signal("trending_now", 0.3),
-    Signal("trending", 0.2),
+    Signal("trending_liked", 0.2),
     Signal("trending_long", 0.1),
     Signal("attributes_recent", 0.7),
     Signal("attributes_taste", 0.8, 1),
@@ -44,14 +42,16 @@ SIGNALS = (
     Signal("profile", 0.1),
     Signal("new_item_match", 2.0),
     Signal("quality", 1.0),
+    Signal("agreement", 0.3, 1),
     Signal("popularity_squared", 0.0),
     Signal("age_habit", 0.0),
     Signal("quality_gap", 0.0),
 )
 N_SIGNALS = len(SIGNALS)
 (
-    TRENDING,
+    FIRST_TREND,
     _,
+    TRENDING_LIKED,
     _,
     ATTRIBUTES_RECENT,
     ATTRIBUTES_TASTE,
@@ -62,15 +62,16 @@ N_SIGNALS = len(SIGNALS)
     PROFILE,
     NEW_ITEM_MATCH,
     QUALITY,
+    AGREEMENT,
     POPULARITY_SQUARED,
     AGE_HABIT,
     QUALITY_GAP,
 ) = range(column.SEGMENT + 1, N_SIGNALS)
 
 _EVEN_SHARE = np.float32(1500)  # evidence counts from about one part in this many
-_TREND_SCALE = np.array([1, 1, 0.5], np.float32)
+_TREND_SCALE = np.array([1, 1, 1, 0.5], np.float32)
 _PACE_RATINGS, _HABIT_DEPTH, _AGE_UNIT = 8, 10, 256
-_MOOD_EVIDENCE = 0.3
+_PACE_DAMPING, _MOOD_EVIDENCE = 256, 0.3
 
 
 @kernel
@@ -113,35 +114,51 @@ def signal_table(
     mood: float,
     mean: float,
     span: float,
+    liked_from: float,
 ) -> Floats:
     """[signal, chosen item]. Each item's numbers depend on that item alone."""
     sums, start, length, total = tally.sums, by_item.start, by_item.length, by_item.total
     flat = np.zeros(N_SIGNALS * len(chosen), np.float32)
     table = flat.reshape(N_SIGNALS, len(chosen))
-    scale = np.zeros(TRENDING, np.float32)
-    for signal in range(TRENDING):
+    scale = np.zeros(FIRST_TREND, np.float32)
+    for signal in range(FIRST_TREND):
         if tally.mass[signal] > 1e-30:
             scale[signal] = _EVEN_SHARE / tally.mass[signal]
 
     for k in range(len(chosen)):
         item = np.uint32(chosen[k])
-        for signal in range(TRENDING):
+        for signal in range(FIRST_TREND):
             table[signal, k] = scale[signal] * sums[item, signal]
         for window in range(len(WINDOWS)):
-            table[TRENDING + window, k] = _TREND_SCALE[window] * counts[item, window]
+            table[FIRST_TREND + window, k] = _TREND_SCALE[window] * counts[item, window]
         table[ATTRIBUTES_RECENT, k], table[ATTRIBUTES_TASTE, k] = 4 * matches[0, k], 4 * matches[1, k]
         table[POPULARITY, k], table[PROFILE, k] = length[item], matches[2, k]
         table[QUALITY, k] = _quality(total[item], length[item], mean, span)
+        stop, n_liked = start[item] + length[item], 0
+        for place in range(stop - counts[item, TRENDING_LIKED - FIRST_TREND], stop):
+            n_liked += by_item.value[np.uint64(place)] >= liked_from
+        table[TRENDING_LIKED, k] = n_liked
         counted, taken = min(counts[item, -1], _PACE_RATINGS), len(latest_times)
         if counted == _PACE_RATINGS:
-            taken = _ratings_since(latest_times, by_item.time[start[item] + length[item] - counted])
-        table[PACE, k] = WINDOWS[-1] * counted / (taken + WINDOWS[0])
+            taken = _ratings_since(latest_times, by_item.time[stop - counted])
+        table[PACE, k] = WINDOWS[-1] * counted / (taken + _PACE_DAMPING)
         if length[item]:
             table[AGE, k] = _ratings_since(latest_times, by_item.time[start[item]]) / _AGE_UNIT
     signed_log1p(flat[: (AGE + 1) * len(chosen)])
     for k in range(len(chosen)):
         table[POPULARITY_SQUARED, k] = table[POPULARITY, k] ** 2 / 10
 
+    if len(items):
+        _compare_with_habits(table, chosen, latest_times, by_item, items, mean, span)
+        _weigh_opinions(table, chosen, sums, scale, mood)
+    return table
+
+
+@kernel
+def _compare_with_habits(
+    table: Floats, chosen: Indices, latest_times: Doubles, by_item: Lists, items: Indices, mean: float, span: float
+) -> None:
+    start, length, total = by_item.start, by_item.length, by_item.total
     usual_age, usual_quality, weights = 0.0, 0.0, 0.0
     for back in range(min(len(items), _HABIT_DEPTH)):
         rated, weight = items[-1 - back], 0.8**back
@@ -149,29 +166,27 @@ def signal_table(
             usual_age += weight * np.log1p(_ratings_since(latest_times, by_item.time[start[rated]]) / _AGE_UNIT)
         usual_quality += weight * _quality(total[rated], length[rated], mean, span)
         weights += weight
-    for k in range(len(chosen) if len(items) else 0):
-        item = np.uint32(chosen[k])
-        # A signed signal is a weighted mean, times the strength of the evidence that it is the mean of.
-        overlap, peers = sums[item, column.CORATED_ALL] + 1e-30, sums[item, column.PEERS] + 1e-30
-        agreement = sums[item, column.AGREEMENT] / overlap
-        table[column.AGREEMENT, k] = 4 * agreement * table[column.CORATED_ALL, k]
-        table[column.PEERS_TASTE, k] = 2 * sums[item, column.PEERS_TASTE] / peers * table[column.PEERS, k]
-        # How the subject liked the items that point here. Those count as alike, unless their raters disagreed.
-        by_rows, by_paths = scale[column.CORATED_ALL], scale[column.PATH_NEXT]
-        liking = (
-            by_rows * sums[item, column.CORATED_TASTE]
-            + by_paths * sums[item, column.PATH_TASTE]
-            + _MOOD_EVIDENCE * mood
-        )
-        liking /= by_rows * overlap + by_paths * sums[item, column.PATH_NEXT] + _MOOD_EVIDENCE
-        pointed_at = max(
-            table[column.CORATED_ALL, k], table[column.PATH_NEXT, k], table[column.AFTER, k], table[column.PEERS, k]
-        )
-        table[DISLIKED_SOURCE, k] = min(1, max(0, -1.5 * (liking + agreement))) * pointed_at
+    for k, item in enumerate(chosen):
         table[NEW_ITEM_MATCH, k] = table[ATTRIBUTES_TASTE, k] / (1 + length[item])
         table[AGE_HABIT, k] = table[AGE, k] * usual_age / weights / 4
         table[QUALITY_GAP, k] = abs(table[QUALITY, k] - usual_quality / weights)
-    return table
+
+
+@kernel
+def _weigh_opinions(table: Floats, chosen: Indices, sums: Floats, scale: Floats, mood: float) -> None:
+    """An opinion is a weighted mean, times the strength of the evidence that it is the mean of."""
+    by_rows, by_paths = scale[column.CORATED], scale[column.PATH_NEXT]
+    for k in range(len(chosen)):
+        item = np.uint32(chosen[k])
+        overlap, path = sums[item, column.CORATED] + 1e-30, sums[item, column.PATH_NEXT]
+        agreement = sums[item, column.AGREEMENT] / overlap
+        # How the subject liked the items that point here. Those count as alike, unless their raters disagreed.
+        liking = by_rows * sums[item, column.CORATED_TASTE] + by_paths * sums[item, column.PATH_TASTE]
+        liking = (liking + _MOOD_EVIDENCE * mood) / (by_rows * overlap + by_paths * path + _MOOD_EVIDENCE)
+        by_items = max(table[column.CORATED, k], table[column.PATH_NEXT, k], table[column.AFTER, k])
+        table[DISLIKED_SOURCE, k] = min(1, max(0, -1.5 * (liking + agreement))) * max(by_items, table[column.PEERS, k])
+        table[AGREEMENT, k] = 4 * agreement * table[column.CORATED, k]
+        table[column.PEERS, k] *= 2 * sums[item, column.PEERS_TASTE] / (sums[item, column.PEERS] + 1e-30)
 
 
 @kernel

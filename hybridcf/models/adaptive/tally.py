@@ -16,24 +16,24 @@ from hybridcf.state.trend import WINDOWS
     BEFORE,
     NEAR_SESSION,
     NEAR_LIKED,
-    CORATED_RECENT,
-    CORATED_ALL,
-    AGREEMENT,
-    PEERS,
+    CORATED,
     PEERS_ACTIVE,
-    PEERS_TASTE,
+    PEERS,
     SEGMENT,
+    # The rest are sums of the above, each entry weighted by an opinion.
+    AGREEMENT,
+    PEERS_TASTE,
     CORATED_TASTE,
     PATH_TASTE,
     TOUCHED,
-) = range(16)
-N_COLUMNS = TOUCHED + 1  # one cache line an item
+) = range(15)
+N_COLUMNS = 16  # one cache line an item
 N_CANDIDATES = 250
 
 # What a column's share of its mass is worth when candidates are chosen. Tuning does not move these.
 _MERIT = np.zeros(N_COLUMNS, np.float32)
-_MERIT[[PATH_NEXT, AFTER, NEAR_SESSION, CORATED_RECENT, CORATED_ALL, PEERS, SEGMENT]] = 3, 1, 1, 1, 0.5, 1, 1.5
-_TREND_MERIT = np.array([0.5, 1, 1], np.float32) / np.array(WINDOWS, np.float32)
+_MERIT[[PATH_NEXT, AFTER, NEAR_SESSION, CORATED, PEERS, SEGMENT]] = 3, 1, 1, 1.5, 1, 1.5
+_TREND_MERIT = np.array([0.05, 0.5, 1, 1], np.float32) / np.array(WINDOWS, np.float32)
 _ALWAYS = np.float32(1e6)  # in the TOUCHED column: a candidate whatever its evidence
 _TOUCHED_MERIT = 1e-8
 

@@ -19,7 +19,7 @@ def test_windows_count_the_latest_standing_ratings_whatever_their_order_and_with
         np.testing.assert_array_equal(counts, expected)
         assert sorted(leaders) == np.flatnonzero((512 * expected >= WINDOWS).any(axis=1)).tolist()
 
-    for batch in np.array_split(rng.permutation(50_000), 5):
+    for batch in np.split(rng.permutation(50_000), [5000, 40_000, 45_000]):
         apply(batch, 4)
     for batch in np.split(np.arange(50_000, size), [1, 3, 100, 101, 400, 3000]):
         apply(batch, 4)
@@ -30,4 +30,4 @@ def test_windows_count_the_latest_standing_ratings_whatever_their_order_and_with
 def test_a_window_over_undated_ratings_is_a_fair_sample():
     state = Engine().state
     state.rate([f"u{k // 2}" for k in range(8000)], ["a", "b"] * 4000, np.full(8000, 4), np.zeros(8000))
-    assert abs(state.ratings.trend.counts(2).counts[0, 1] / WINDOWS[1] - 0.5) < 0.05
+    assert abs(state.ratings.trend.counts(2).counts[0, 2] / WINDOWS[2] - 0.5) < 0.05

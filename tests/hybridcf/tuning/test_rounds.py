@@ -123,4 +123,7 @@ def test_after_a_change_of_taste_tuned_weights_recover_and_frozen_ones_do_not():
             hits[k] += str(item) in [entry.item_id for entry in engine.recommend(user, timestamp=now)]
             engine.rate(user, item, rating, now)
     assert hits[1] > 0.6 * 300 > 0.3 * 300 > hits[0]
-    assert tuned.weights().values["rank.pace"] > frozen.weights().values["rank.pace"] + 0.5
+    before, after = (
+        sum(weight for name, weight in engine.weights().values.items() if "trending" in name) for engine in engines
+    )
+    assert after > before + 1
