@@ -7,7 +7,15 @@ import argparse
 import subprocess
 import sys
 
-TAKES_DATA = {"service": True, "peers": True, "quality": True, "engine": False, "client": False, "files": False}
+TAKES_DATA = {
+    "service": True,
+    "peers": True,
+    "quality": True,
+    "papers": True,
+    "engine": False,
+    "client": False,
+    "files": False,
+}
 
 
 def main() -> None:

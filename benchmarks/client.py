@@ -15,7 +15,8 @@ from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
-from benchmarks.files import command, seconds
+from benchmarks.files import command
+from benchmarks.measuring import median_seconds, seconds
 from hybridcf.client import AsyncClient, Client
 from hybridcf.generated import generate
 from worker.cli.connection import connect
@@ -28,10 +29,6 @@ N_EVENTS = 200_000
 N_REQUESTS = 5000
 
 Row = tuple[str, float, str, float]
-
-
-def median_seconds(work: Callable[[], object], n_runs: int) -> float:
-    return statistics.median(seconds(work) for _ in range(n_runs))
 
 
 class Bare:
@@ -71,9 +68,9 @@ def asking(settings: Settings, client: Client, bare: Bare, users: list[str]) -> 
         client.rate("bench", "i1", 4)
         client.recommend("bench")
 
-    one, many = median_seconds(lambda: bare.ask(users[:1]), 1000), seconds(lambda: bare.ask(users)) / len(users)
-    yield "recommend, one at a time", median_seconds(lambda: client.recommend(users[0]), 1000), "bare round trip", one
-    yield "rate, then recommend", median_seconds(rate_and_ask, 300), "bare round trip", one
+    one, many = median_seconds(bare.ask, [users[:1]] * 1000), seconds(lambda: bare.ask(users)) / len(users)
+    yield "recommend, one at a time", median_seconds(client.recommend, [users[0]] * 1000), "bare round trip", one
+    yield "rate, then recommend", median_seconds(lambda _: rate_and_ask(), range(300)), "bare round trip", one
     yield "AsyncClient, all at once", seconds(lambda: asyncio.run(all_at_once())) / len(users), "bare, at once", many
     campaign = client.ask_many({"user_id": user} for user in users)
     yield "ask_many", seconds(lambda: list(campaign)) / len(users), "bare, at once", many
@@ -92,7 +89,7 @@ def publishing(client: Client, bare: Bare, columns: tuple[list[str], list[str], 
 
 def commands(settings: Settings) -> Iterator[Row]:
     imports = [sys.executable, "-c", "import confluent_kafka, typer"]
-    baseline = "importing its two libraries", median_seconds(lambda: subprocess.run(imports, check=True), 7)
+    baseline = "importing its two libraries", median_seconds(subprocess.check_call, [imports] * 7)
     for words in (["--help"], ["status"], ["recommend", "u1"]):
         yield f"hybridcf {' '.join(words)}", statistics.median(command(settings, *words) for _ in range(7)), *baseline
 

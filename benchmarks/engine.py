@@ -36,10 +36,10 @@ def questions(engine: Recommender, data: Dataset) -> dict[str, Callable[[int], o
         "recommend, 100 candidates": lambda k: engine.recommend(users[k], candidates=items[k : k + 100]),
         "recommend, diversity": lambda k: engine.recommend(users[k], diversity=0.5),
         "recommend, explain": lambda k: engine.recommend(users[k], explain=True),
-        "recommend, group of 5": lambda k: engine.recommend(user_ids=users[k : k + 5000 : 1000]),
+        "recommend, group of 5": lambda k: engine.recommend(user_ids=users[k : k + 2000 : 400]),
         "recommend, visitor": lambda k: engine.recommend(history=visitor(k)),
         "recommend, attributes only": lambda k: engine.recommend(history=[], attributes=data.users[users[k]]),
-        "predict": lambda k: engine.predict(users[k], items[k + 5000]),
+        "predict": lambda k: engine.predict(users[k], items[k + 2000]),
         "similar_items": lambda k: engine.similar_items(items[k]),
         "similar_users": lambda k: engine.similar_users(users[k]),
         "audience": lambda k: engine.audience(items[k]),
@@ -48,7 +48,7 @@ def questions(engine: Recommender, data: Dataset) -> dict[str, Callable[[int], o
     }
     for model in ("threshold", "preference"):
         asked[f"recommend, {model}"] = lambda k, model=model: engine.recommend(users[k], model=model)
-        asked[f"predict, {model}"] = lambda k, model=model: engine.predict(users[k], items[k + 5000], model=model)
+        asked[f"predict, {model}"] = lambda k, model=model: engine.predict(users[k], items[k + 2000], model=model)
     return asked
 
 

@@ -10,8 +10,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +17,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from benchmarks.measuring import seconds
 from hybridcf.files import Dataset, load_dataset
 from hybridcf.generated import generate
 from worker.cli.connection import connect
@@ -28,12 +27,6 @@ from worker.local.stack import as_environment
 from worker.settings import Settings
 
 Row = tuple[str, float, str, float]
-
-
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def command(settings: Settings, *arguments: object) -> float:

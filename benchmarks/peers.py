@@ -1,4 +1,4 @@
-"""Times `Recommender` beside rtrec, implicit and Surprise, on one core. Needs the extra `bench`.
+"""Times `Recommender` beside rtrec and implicit, on one core. Needs the extra `bench`.
 
 python -m benchmarks.peers [DATA ...]
 """
@@ -6,20 +6,16 @@ python -m benchmarks.peers [DATA ...]
 import logging
 
 import numpy as np
-import pandas as pd
-import surprise
 from implicit.als import AlternatingLeastSquares
 from rtrec.models import SLIM
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measuring import data_argument, engine_with, median_seconds, seconds
-from hybridcf import Recommender
+from benchmarks.measuring import data_argument, engine_with, median_seconds
 from hybridcf.files import Dataset
 from worker.cli.display import table
 
 N_BATCHES, N_ASKED = 10, 2000
-N_FOLD, N_PREDICTED = 100_000, 20_000
 
 Row = tuple[str, float, str, float]
 
@@ -54,29 +50,11 @@ def streaming(data: Dataset) -> list[Row]:
     ]
 
 
-def fold(data: Dataset) -> Row:
-    """A random split of the first ratings. On MovieLens 100K it has the size of the published folds."""
-    order = np.random.default_rng(0).permutation(min(len(data), N_FOLD))
-    test, train = data.take(order[:N_PREDICTED]), data.take(order[N_PREDICTED:])
-
-    def own() -> None:
-        engine = Recommender(data.rating_range)
-        engine.rate_many(train.user_ids, train.item_ids, train.ratings, train.times)
-        engine.predict_pairs(test.user_ids, test.item_ids, test.times)
-
-    frame = pd.DataFrame({"user": train.user_ids, "item": train.item_ids, "rating": train.ratings})
-    known = surprise.Dataset.load_from_df(frame, surprise.Reader(rating_scale=data.rating_range)).build_full_trainset()
-    asked = list(zip(test.user_ids, test.item_ids, test.ratings, strict=True))
-    knn = surprise.KNNBaseline(sim_options={"name": "pearson_baseline", "user_based": False}, verbose=False)
-    theirs = min(seconds(lambda: knn.fit(known).test(asked)) for _ in range(3))
-    return "Fit, then predict 20,000", min(seconds(own) for _ in range(3)), "Surprise item KNNBaseline", theirs
-
-
 def main() -> None:
     logging.disable(logging.WARNING)
     data = data_argument(__doc__)
     with threadpool_limits(1):
-        rows = [*streaming(data), fold(data)]
+        rows = streaming(data)
     cells = [
         [work, f"{1e3 * own:,.3f}", peer, f"{1e3 * its:,.3f}", f"{its / own:,.1f}"] for work, own, peer, its in rows
     ]

@@ -3,11 +3,13 @@
 python -m benchmarks.quality [DATA ...]
 """
 
+import warnings
 from collections import defaultdict
 
 import numpy as np
 from implicit.als import AlternatingLeastSquares
 from implicit.nearest_neighbours import CosineRecommender
+from implicit.utils import ParameterWarning
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
@@ -85,6 +87,7 @@ class BatchModels:
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", ParameterWarning)  # implicit warns of a conversion of its own
     data = data_argument(__doc__)
     with threadpool_limits(1, "blas"):
         results = evaluate(data, [Models(data, ["adaptive"]), BatchModels(data), Baselines()])

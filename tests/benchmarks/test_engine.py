@@ -1,0 +1,16 @@
+from benchmarks import engine, signals
+from hybridcf.generated import generate
+from hybridcf.models.adaptive.signals import SIGNALS
+
+
+def test_every_verb_is_timed(monkeypatch):
+    monkeypatch.setattr(engine, "generated", lambda size: generate(150, 200, size))
+    monkeypatch.setattr(engine, "N_LIVE", 2200)
+    monkeypatch.setattr(engine, "N_ASKED", 2)
+    assert {"recommend (µs)", "audience (µs)", "tuning round, adaptive (s)"} < engine.measure(6000).keys()
+
+
+def test_every_signal_is_left_out_in_turn(monkeypatch, capsys):
+    monkeypatch.setattr(signals, "data_argument", lambda _: generate(60, 100, 2500))
+    signals.main()
+    assert {signal.name for signal in SIGNALS} < {line.split()[0] for line in capsys.readouterr().out.splitlines()}
