@@ -86,12 +86,13 @@ _RANGES = {"n": (1, limits.MAX_LIST_LENGTH), "offset": (0, limits.MAX_OFFSET), "
 _UNREADABLE = ""  # the field that carries the reason
 
 
-class _Identified(msgspec.Struct):
+class _Address(msgspec.Struct):
     request_id: Id
+    reply_to: str | None = None
 
 
 _decode_fields = Decoder(dict[str, Any]).decode
-_decode_id = Decoder(_Identified, max_bytes=16 * limits.MAX_MESSAGE_BYTES).decode
+_decode_address = Decoder(_Address, max_bytes=16 * limits.MAX_MESSAGE_BYTES).decode
 
 
 def read_request(value: bytes | None, packed: bool) -> dict[str, Any]:
@@ -103,7 +104,7 @@ def read_request(value: bytes | None, packed: bool) -> dict[str, Any]:
     except InvalidEventError as reason:
         # Too large, or with a value that cannot be read: whoever can still be identified is told why.
         with suppress(InvalidEventError):
-            return {"request_id": _decode_id(value, packed).request_id, _UNREADABLE: reason}
+            return msgspec.structs.asdict(_decode_address(value, packed)) | {_UNREADABLE: reason}
         raise
 
 

@@ -94,7 +94,7 @@ def test_bad_requests(fields, words):
     ids=["number", "size"],
 )
 def test_a_request_that_cannot_be_read_whole_is_still_answered(rest, words):
-    fields = read_request(b'{%s, "request_id": "r1"}' % rest, False)
-    assert request_id_of(fields) == "r1"
+    fields = read_request(b'{%s, "request_id": "r1", "reply_to": "mine"}' % rest, False)
+    assert (request_id_of(fields), fields["reply_to"]) == ("r1", "mine")
     with pytest.raises(RequestError, match=words):
         check_request(fields)

@@ -110,7 +110,7 @@ def shoppers(rng, start, count, follow_fashion):
 
 def test_after_a_change_of_taste_tuned_weights_recover_and_frozen_ones_do_not():
     rng, engines = np.random.default_rng(0), [Recommender(tune_window=1500) for _ in range(2)]
-    frozen, tuned = engines
+    _, tuned = engines
     for events, learners in ((shoppers(rng, 0, 5000, False), engines), (shoppers(rng, 5000, 1600, True), [tuned])):
         columns = list(zip(*events, strict=True))
         for engine in engines:
