@@ -1,6 +1,8 @@
 """The state in memory, built from Redis alone: the folded records, then the journal after them."""
 
 import asyncio
+import contextlib
+import ctypes
 import json
 import logging
 from collections.abc import Callable, Iterable
@@ -116,6 +118,7 @@ async def _load(store: Store, head: Head, pacer: Pacer) -> Copy:
         while found := await store.read(collected[-1].position if collected else head.folded):
             collected += found
     copy = building.result()
+    await asyncio.to_thread(_return_freed_memory)
     while collected or number(copy.position) < number(latest.last):
         found, collected = collected or await store.read(copy.position), []
         if not found:
@@ -126,6 +129,12 @@ async def _load(store: Store, head: Head, pacer: Pacer) -> Copy:
     for model, live in (await live_weights(store)).items():
         copy.set_weights(entries.SharedWeights(model, live.version, live.weights))
     return copy
+
+
+def _return_freed_memory() -> None:
+    """glibc would keep the pages of the records that were just read, which are a third of the model's size."""
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def load_engine(settings: Settings) -> Engine:
