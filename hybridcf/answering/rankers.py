@@ -74,7 +74,7 @@ class Similar(SumOfParts):
     _ATTRIBUTE_WEIGHT = 0.15
 
     def __init__(self, state: State, rows: SimilarityRows, side: Side, idx: int) -> None:
-        self.side, self._state, self._registry = side, state, state.registry(side)
+        self.side, self._registry = side, state.registry(side)
         self._attributes = self._registry.attributes.description_of(idx)
         self.neighbours, self._strengths = rows.wide_row(side, idx)
 

@@ -36,7 +36,6 @@ class Registry:
         self.marks: dict[bytes, float] = {}  # a key and the id's hash under it, to the time of the erasure
         self.unsaved: Bools = np.zeros(0, np.bool_)
         self.unsaved_marks: set[bytes] = set()
-        self.version = 0
         self._own_key = erasure_key
         self._keys: set[bytes] = set()  # marks that were imported come with keys of their own
         self._unindexed: dict[int, tuple[Attributes, float]] = {}
@@ -110,7 +109,6 @@ class Registry:
             times[AVAILABLE], taken = change.time, True
         if taken:
             self.registered[idx] = self.unsaved[idx] = True
-            self.version += 1
         return taken
 
     def registrations(self, idx: int) -> list[Registration]:
@@ -164,7 +162,6 @@ class Registry:
         times[times <= until] = NEVER
         self.registered[idx] = times.max() > NEVER
         self.unsaved[idx] = True
-        self.version += 1
         return until
 
     def forget(self, idx: int) -> None:
