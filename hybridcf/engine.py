@@ -19,7 +19,8 @@ from hybridcf.messages.values import unix_seconds
 from hybridcf.models import MODELS
 from hybridcf.models.base import Model
 from hybridcf.similarity.rows import SimilarityRows
-from hybridcf.state.growth import grown
+from hybridcf.state.growth import Enlargement, grown
+from hybridcf.state.lists import ListTable
 from hybridcf.state.registry import KEY_BYTES
 from hybridcf.state.state import State
 from hybridcf.tuning.window import DEFAULT_SIZE, MIN_CASES, Split, TuningWindow
@@ -60,6 +61,19 @@ class Engine:
         if len(erased):
             self.rows.erase(side, erased)
         return erased
+
+    def enlargements(self, n_events: int) -> list[Enlargement[Any]]:
+        """The large copies that the next events would otherwise have to wait for."""
+        state, index = self.state, self.state.ratings
+        tables = (
+            index.by_user,
+            index.by_item,
+            index.withdrawn,
+            *state.users.attributes.tables,
+            *state.items.attributes.tables,
+        )
+        full = [Enlargement(table, ListTable.repack) for table in tables if table.is_nearly_full]
+        return [*full, *self.rows.enlargements(n_events)]
 
     def answer(self, request: Request, now: float) -> Answer[Any]:
         """Raises `RequestError`. The request's own timestamp comes before `now`."""

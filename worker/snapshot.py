@@ -1,8 +1,6 @@
 """The state in memory, built from Redis alone: the folded records, then the journal after them."""
 
 import asyncio
-import contextlib
-import ctypes
 import json
 import logging
 from collections.abc import Callable, Iterable
@@ -12,6 +10,7 @@ import numpy as np
 from hybridcf.engine import Engine
 from hybridcf.errors import HybridcfError
 from hybridcf.state.records import TABLES, Records
+from worker.memory import release_freed
 from worker.pacing import Pacer
 from worker.settings import Settings, variable
 from worker.store import Head, Store, StoreError, entries, explained, number
@@ -64,6 +63,7 @@ class Copy:
                     await pacer.pause()
                 match change:
                     case entries.Ratings(user_ids, item_ids, values, times):
+                        await self._make_room(len(user_ids))
                         if observe is not None:
                             observe(self.engine, change)
                         ratings = np.frombuffer(values, np.float32)
@@ -71,6 +71,7 @@ class Copy:
                         self.n_events += len(user_ids)
                     case entries.Subjects(side, changes):
                         for start in range(0, len(changes), _SUBJECTS_PER_STEP):
+                            await self._make_room(_SUBJECTS_PER_STEP)
                             self.engine.apply(side, changes[start : start + _SUBJECTS_PER_STEP])
                             await pacer.pause()
                         self.n_events += len(changes)
@@ -82,6 +83,12 @@ class Copy:
                         self.engine.set_personal_weights(by_user)
             self.offsets |= entry.offsets
         return entry
+
+    async def _make_room(self, n_events: int) -> None:
+        """Copying a large table takes a while, so a thread does it, and requests read the old one meanwhile."""
+        for enlargement in self.engine.enlargements(n_events):
+            await asyncio.to_thread(enlargement.copy)
+            enlargement.finish()
 
     def set_weights(self, weights: entries.SharedWeights) -> None:
         try:
@@ -118,7 +125,7 @@ async def _load(store: Store, head: Head, pacer: Pacer) -> Copy:
         while found := await store.read(collected[-1].position if collected else head.folded):
             collected += found
     copy = building.result()
-    await asyncio.to_thread(_return_freed_memory)
+    await asyncio.to_thread(release_freed)
     while collected or number(copy.position) < number(latest.last):
         found, collected = collected or await store.read(copy.position), []
         if not found:
@@ -129,12 +136,6 @@ async def _load(store: Store, head: Head, pacer: Pacer) -> Copy:
     for model, live in (await live_weights(store)).items():
         copy.set_weights(entries.SharedWeights(model, live.version, live.weights))
     return copy
-
-
-def _return_freed_memory() -> None:
-    """glibc would keep the pages of the records that were just read, which are a third of the model's size."""
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def load_engine(settings: Settings) -> Engine:

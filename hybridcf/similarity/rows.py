@@ -3,6 +3,7 @@
 import struct
 import time
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from hybridcf.messages.events import Side
 from hybridcf.messages.limits import MAX_LIST_LENGTH
 from hybridcf.similarity.builders import Scratch, overlap_row, sequence_row
 from hybridcf.similarity.table import Neighbours, drop_neighbours, empty_table, grown_table, pack_row, unpack_row
-from hybridcf.state.growth import grown
+from hybridcf.state.growth import Enlargement, grown
 from hybridcf.state.lists import Lists
 from hybridcf.state.state import State
 
@@ -75,6 +76,16 @@ class SimilarityRows:
         self.sides[ITEM].hold(n_items)
         if (size := max(n_users, n_items) + 1) > len(self._scratch.touched):
             self._scratch = Scratch(grown(self._scratch.sums, size), grown(self._scratch.touched, size))
+
+    def enlargements(self, n_new: int) -> list[Enlargement[SideRows]]:
+        """Of the sides that could not hold so many more users or items."""
+        self.hold_entities()
+        sizes = (len(self._state.registry(name)) + n_new for name in _SIDES)
+        return [
+            Enlargement(rows, partial(SideRows.hold, n_rows=size))
+            for rows, size in zip(self.sides, sizes, strict=True)
+            if size > len(rows.built_at)
+        ]
 
     @property
     def n_stale(self) -> int:

@@ -69,6 +69,10 @@ class AttributeIndex:
         self._stamps: Floats = np.zeros(0, np.float32)
         self.tokens = self._current_tokens()
 
+    @property
+    def tables(self) -> tuple[ListTable, ...]:
+        return self._of_entity, self._holders, self._carriers
+
     def hold_entities(self, n_entities: int) -> None:
         self._of_entity.hold_rows(n_entities)
         self.tokens = self._current_tokens()

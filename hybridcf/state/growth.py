@@ -1,11 +1,14 @@
 """Arrays that grow with the number of users, items or attribute values."""
 
-from typing import Any, TypeVar
+import copy
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Element = TypeVar("Element", bound=np.generic)
+Table = TypeVar("Table")
 
 
 def grown(array: NDArray[Element], size: int, fill: Any = 0) -> NDArray[Element]:
@@ -18,3 +21,19 @@ def grown(array: NDArray[Element], size: int, fill: Any = 0) -> NDArray[Element]
     if fill:
         larger[len(array) :] = fill
     return larger
+
+
+class Enlargement(Generic[Table]):
+    """Moves a table into larger arrays in two steps, so that another thread can make the copy while it is read.
+
+    `enlarge` must replace arrays and write to none. Nothing may change the table until `finish`.
+    """
+
+    def __init__(self, table: Table, enlarge: Callable[[Table], None]) -> None:
+        self._table, self._twin, self._enlarge = table, copy.copy(table), enlarge
+
+    def copy(self) -> None:
+        self._enlarge(self._twin)
+
+    def finish(self) -> None:
+        vars(self._table).update(vars(self._twin))

@@ -10,6 +10,7 @@ from hybridcf.state.growth import grown
 
 IN_ARRIVAL_ORDER: Longs = np.zeros(0, np.int64)
 _TIES_SEARCHED = 2000
+_QUICK_TO_COPY = 20_000  # entries
 
 
 class Lists(NamedTuple):
@@ -24,7 +25,7 @@ class Lists(NamedTuple):
 
 
 class ListTable:
-    """Owns one `Lists`. A full row moves to the end of the arrays, and the gaps are closed now and then."""
+    """Owns one `Lists`. A full row moves to the end of the arrays, and `repack` closes the gaps."""
 
     def __init__(self, n_rows: int = 0) -> None:
         self.lists = Lists(*(np.zeros(0, kind) for kind in ("i8", "i4", "f8", "i4", "f4", "f8")))
@@ -93,7 +94,7 @@ class ListTable:
             used = _make_room(self.lists, self._capacity, self._scratch, self._used, rows)
             if used <= len(self.lists.other):
                 break
-            self._find_space(used - self._used)
+            self.repack(used - self._used)
         self._used = used
         _merge(self.lists, self._scratch, rows, others, values, times, rank, order)
 
@@ -109,15 +110,21 @@ class ListTable:
         self.lists.length[row] -= count
         self._capacity[row] -= count
 
-    def _find_space(self, wanted: int) -> None:
-        if self._used - self._capacity.sum() > self._used // 8:
-            self._used = _close_gaps(self.lists, self._capacity, np.argsort(self.lists.start))
-        size = (self._used + wanted) * 5 // 4
-        if size > len(self.lists.other):
-            # One column at a time, so that only one is ever held twice.
-            for column in ("other", "value", "time"):
-                larger = grown(getattr(self.lists, column)[: self._used], size)
-                self.lists = self.lists._replace(**{column: larger})
+    @property
+    def is_nearly_full(self) -> bool:
+        """Whether a `repack` that takes a while is about to be needed."""
+        return self._used > _QUICK_TO_COPY and len(self.lists.other) - self._used < self._used // 16
+
+    def repack(self, wanted: int = 0) -> None:
+        """Copy the rows to new arrays, each with room to grow, and leave space for `wanted` entries after them."""
+        old = self.lists
+        start, self._capacity = np.empty_like(old.start), np.empty_like(self._capacity)
+        self._used = _lay_out(old.length, start, self._capacity)
+        # The free end takes no memory until it is written.
+        size = (self._used + wanted) * 7 // 5
+        columns = (np.empty(size, column.dtype) for column in (old.other, old.value, old.time))
+        self.lists = Lists(start, old.length, old.total, *columns)
+        _copy_rows(old, self.lists)
 
 
 @kernel
@@ -188,12 +195,31 @@ def _all_times(lists: Lists) -> Doubles:
 
 
 @kernel
-def _move(lists: Lists, source: int, target: int, count: int) -> None:
-    """Copy entries to a lower place, or to one that does not overlap."""
-    other, value, time = lists.other, lists.value, lists.time
+def _with_room(length: int) -> int:
+    return length + length // 4 + 2
+
+
+@kernel
+def _lay_out(length: Indices, start: Longs, capacity: Indices) -> int:
+    used = 0
+    for row in range(len(length)):
+        start[row], capacity[row] = used, _with_room(length[row]) if length[row] else 0
+        used += capacity[row]
+    return used
+
+
+@kernel
+def _copy(source: Lists, first: int, target: Lists, place: int, count: int) -> None:
     for k in range(count):
-        to, origin = np.uint64(target + k), np.uint64(source + k)
-        other[to], value[to], time[to] = other[origin], value[origin], time[origin]
+        to, origin = np.uint64(place + k), np.uint64(first + k)
+        target.other[to], target.value[to] = source.other[origin], source.value[origin]
+        target.time[to] = source.time[origin]
+
+
+@kernel
+def _copy_rows(source: Lists, target: Lists) -> None:
+    for row in range(len(source.start)):
+        _copy(source, source.start[row], target, target.start[row], source.length[row])
 
 
 @kernel
@@ -209,15 +235,15 @@ def _make_room(lists: Lists, capacity: Indices, scratch: Indices, used: int, row
         if scratch[row, 1] == 0:
             needed = scratch[row, 1] = lists.length[row] + scratch[row, 0]
             if needed > capacity[row]:
-                end += needed + needed // 4 + 2
+                end += _with_room(needed)
     for row in rows:
         needed = scratch[row, 1]
         if end > len(lists.other):
             scratch[row, 0] = scratch[row, 1] = 0
         elif needed > capacity[row]:
-            _move(lists, lists.start[row], used, lists.length[row])
+            _copy(lists, lists.start[row], lists, used, lists.length[row])
             lists.start[row] = used
-            capacity[row] = needed + needed // 4 + 2
+            capacity[row] = _with_room(needed)
             used += capacity[row]
     return end
 
@@ -290,15 +316,3 @@ def _remove(lists: Lists, rows: Indices, others: Indices, times: Doubles) -> Non
         length[row], first = kept - start[row], last
         if length[row] == 0:
             total[row] = 0.0
-
-
-@kernel
-def _close_gaps(lists: Lists, capacity: Indices, rows_by_start: Longs) -> int:
-    used = 0
-    for row in rows_by_start:
-        length = lists.length[row]
-        _move(lists, lists.start[row], used, length)
-        lists.start[row] = used
-        capacity[row] = min(capacity[row], length + length // 4 + 2) if length else 0
-        used += capacity[row]
-    return used
