@@ -100,7 +100,7 @@ class Engine:
     def trending(self, user_id: str, n: int = 10) -> list[str]:
         """The baseline for live quality: the available items most rated of late that the user has not rated."""
         state = self.state
-        counts, leaders = state.ratings.trend.counts(len(state.items))
+        counts, leaders, _ = state.ratings.trend.counts(len(state.items))
         leaders = leaders[~state.items.hidden[leaders]]
         if (user := state.users.index.get(user_id)) is not None:
             leaders = leaders[~np.isin(leaders, state.ratings.by_user.row(user)[0])]

@@ -6,24 +6,19 @@ import numpy as np
 
 from hybridcf.answering.eligibility import eligible
 from hybridcf.answering.rankers import Audience, ForGroup, ForSubject, Similar
+from hybridcf.answering.reasons import reasons
 from hybridcf.answering.selection import Ranker, select
 from hybridcf.errors import InvalidEventError, RequestError
-from hybridcf.kernel import Bools
-from hybridcf.messages.answers import Answer, Because, Influence, Prediction, Profile, ScoredItem, ScoredUser, Status
+from hybridcf.kernel import Bools, Doubles, Indices, kernel
+from hybridcf.messages.answers import Answer, Prediction, Profile, ScoredItem, ScoredUser, Status
 from hybridcf.messages.events import Side
 from hybridcf.messages.requests import Request
-from hybridcf.messages.values import Id, check_rating, clean_attributes
-from hybridcf.models.base import Explanation, Model, Subject, subject_of
+from hybridcf.messages.values import Id, as_sent, check_rating, clean_attributes
+from hybridcf.models.base import Model, Subject, subject_of
 from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.state.state import State
 
-_INFLUENCES_NAMED = 3
 _VISITOR_SECONDS_APART = 30.0
-
-
-def as_sent(rating: float) -> float:
-    """Ratings are held as float32. This takes away the digits that the conversion adds."""
-    return float(f"{rating:.7g}")
 
 
 class Answerer:
@@ -66,50 +61,54 @@ class Answerer:
         return Status(n_users, n_items, n_ratings, n_stale, n_uncatalogued, state.n_outdated, state.rating_range)
 
     def _recommend(self, request: Request, model: Model, now: float) -> Answer[Any]:
-        state = self._state
-        if request.history is not None:
-            subjects = [self._visitor(request, now)]
-        else:
-            user_ids = sorted({str(user_id) for user_id in request.user_ids or [str(request.user_id)]})
-            subjects = [subject_of(state, state.users.index.get(user_id, -1)) for user_id in user_ids]
-        allowed = self._eligible("item", request)
-        for subject in subjects:
-            allowed[subject.items] = False
+        if request.user_ids is not None:
+            return self._recommend_to_group(request, model, now)
+        subject = self._visitor(request, now) if request.user_id is None else self._subject(request.user_id)
+        allowed = self._eligible("item", request, subject.items)
+        items = self._list(ForSubject(model, subject, now), allowed, request, subject)
+        return Answer(items=items, source=_source(subject.items))
+
+    def _recommend_to_group(self, request: Request, model: Model, now: float) -> Answer[Any]:
+        subjects = list(map(self._subject, sorted(set(map(str, request.user_ids or ())))))
+        rated = np.concatenate([subject.items for subject in subjects])
         # In a large group, those with the most ratings speak for all, so that the work has a cap.
         voices = sorted(subjects, key=lambda subject: -len(subject.items))[: model.GROUP_VOICES]
         members = [ForSubject(model, subject, now) for subject in voices]
-        items = self._list(members[0] if len(members) == 1 else ForGroup(members), allowed, request, subjects[0])
-        return Answer(items=items, source=_source(subjects))
+        ranker = members[0] if len(members) == 1 else ForGroup(members)
+        items = self._list(ranker, self._eligible("item", request, rated), request, subjects[0])
+        return Answer(items=items, source=_source(rated))
 
     def _predict(self, request: Request, model: Model, now: float) -> Answer[Any]:
         state, item_ids = self._state, [str(item_id) for item_id in request.item_ids or ()]
-        subject = subject_of(state, state.users.index.get(str(request.user_id), -1))
+        subject = self._subject(request.user_id)
         ratings = model.predict(subject, state.items.find(item_ids), now).tolist() if item_ids else []
-        return Answer(items=list(map(Prediction, item_ids, map(as_sent, ratings))), source=_source([subject]))
+        return Answer(items=list(map(Prediction, item_ids, map(as_sent, ratings))), source=_source(subject.items))
 
     def _similar(self, request: Request, side: Side, entity_id: Id | None) -> Answer[Any]:
         idx = self._find(side, str(entity_id))
-        ranker, allowed = Similar(self._state, self._rows, side, idx), self._eligible(side, request)
+        ranker = Similar(self._state, self._rows, side, idx)
+        allowed = self._eligible(side, request, np.array([idx], np.int32))
         if side == "user":
             allowed &= self._state.sharing_an_item(idx)
-        allowed[idx] = False
         source = "personal" if self._state.n_ratings_of(side)[idx] else "cold_start"
         return Answer(items=self._list(ranker, allowed, request), source=source)
 
     def _audience(self, request: Request) -> Answer[Any]:
         item = self._find("item", str(request.item_id))
-        allowed, raters = self._eligible("user", request), self._state.ratings.by_item.row(item)[0]
-        allowed[raters] = False
-        source = "personal" if len(raters) else "cold_start"
-        return Answer(items=self._list(Audience(self._state, self._rows, item), allowed, request), source=source)
+        raters = self._state.ratings.by_item.row(item)[0]
+        ranker, allowed = Audience(self._state, self._rows, item), self._eligible("user", request, raters)
+        return Answer(items=self._list(ranker, allowed, request), source=_source(raters))
+
+    def _subject(self, user_id: Id | None) -> Subject:
+        return subject_of(self._state, self._state.users.index.get(str(user_id), -1))
 
     def _find(self, side: Side, entity_id: str) -> int:
         if (idx := self._state.find(side, entity_id)) < 0:
             raise RequestError("not_found", f"there is no {side} {entity_id!r}")
         return idx
 
-    def _eligible(self, side: Side, request: Request) -> Bools:
-        return eligible(self._state, side, request, self._require_catalogue)
+    def _eligible(self, side: Side, request: Request, left_out: Indices) -> Bools:
+        return eligible(self._state, side, request, self._require_catalogue, left_out)
 
     def _visitor(self, request: Request, now: float) -> Subject:
         latest: dict[int, float] = {}
@@ -127,32 +126,21 @@ class Answerer:
 
     def _list(self, ranker: Ranker, allowed: Bools, request: Request, subject: Subject | None = None) -> list[Any]:
         registry = self._state.registry(ranker.side)
-        rows = self._rows.tables()[ranker.side == "item"]
-        entities, scores, lowered = select(self._state, rows, ranker, allowed, request)
-        pairs = zip(entities.tolist(), scores.round(6).tolist(), strict=True)
-        entries: list[Any]
+        entities, scores, lowered = select(self._state, self._rows, ranker, allowed, request)
+        places = entities.tolist()
+        columns: list[Any] = [map(registry.ids.__getitem__, places), _rounded(scores).tolist()]
         if ranker.side == "item":
-            entries = [ScoredItem(registry.id_of(idx), score, registry.titles[idx]) for idx, score in pairs]
-        else:
-            entries = [ScoredUser(registry.id_of(idx), score) for idx, score in pairs]
-        if request.explain and entries:
-            for entry, explanation, by in zip(entries, ranker.explain(entities), lowered.tolist(), strict=True):
-                explanation.signals["beyond_shortlist"] = by
-                entry.because = self._because(explanation, subject)
-        return entries
-
-    def _because(self, explanation: Explanation, subject: Subject | None) -> Because:
-        signals = {name: round(part, 6) for name, part in explanation.signals.items() if round(part, 6)}
-        because = Because([], dict(sorted(signals.items(), key=lambda signal: -signal[1])))
-        total = sum(map(abs, explanation.influences.values()))
-        if subject is not None and total:
-            strongest = sorted(explanation.influences.items(), key=lambda influence: -abs(influence[1]))
-            for place, weight in strongest[:_INFLUENCES_NAMED]:
-                item, items = subject.items.item(place), self._state.items
-                rating = as_sent(subject.values.item(place))
-                because.items.append(Influence(items.id_of(item), items.titles[item], rating, round(weight / total, 4)))
-        return because
+            columns.append(map(registry.titles.__getitem__, places))
+        if request.explain and places:
+            columns.append(reasons(ranker.explain(entities), lowered, subject, self._state.items))
+        return list(map(ScoredItem if ranker.side == "item" else ScoredUser, *columns))
 
 
-def _source(subjects: list[Subject]) -> str:
-    return "personal" if any(len(subject.items) for subject in subjects) else "cold_start"
+def _source(rated: Indices) -> str:
+    return "personal" if len(rated) else "cold_start"
+
+
+@kernel
+def _rounded(scores: Doubles) -> Doubles:
+    """To six decimals. NumPy's own takes several times as long to call."""
+    return np.rint(scores * 1e6) / 1e6

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hybridcf.errors import RequestError
-from hybridcf.kernel import Bools, Indices
+from hybridcf.kernel import Bools, Indices, kernel
 from hybridcf.messages.events import Side
 from hybridcf.messages.requests import Condition, Request
 from hybridcf.messages.values import Id, Scalar
@@ -12,12 +12,11 @@ from hybridcf.state.registry import Registry
 from hybridcf.state.state import State
 
 
-def eligible(state: State, side: Side, request: Request, require_catalogue: bool) -> Bools:
+def eligible(state: State, side: Side, request: Request, require_catalogue: bool, left_out: Indices) -> Bools:
     """By index. The mask is the caller's to change."""
-    registry = state.registry(side)
-    size = len(registry)
-    allowed = registry.registered[:size].copy() if side == "item" and require_catalogue else state.present(side)
-    np.greater(allowed, registry.hidden[:size], out=allowed)
+    registry, counts = state.registry(side), state.n_ratings_of(side)
+    size, must_be_registered = len(counts), side == "item" and require_catalogue
+    allowed = _listable(counts, registry.registered, registry.hidden, must_be_registered, left_out)
     if request.candidates is not None:
         allowed &= _mask(size, known(registry, request.candidates))
     if request.exclude:
@@ -28,6 +27,16 @@ def eligible(state: State, side: Side, request: Request, require_catalogue: bool
                 raise RequestError("invalid", f"no {side} has the attribute {name!r} that the filter names")
             _apply(allowed, registry.attributes, name_number, condition)
     return allowed
+
+
+@kernel
+def _listable(counts: Indices, registered: Bools, hidden: Bools, must_be_registered: bool, left_out: Indices) -> Bools:
+    listable = np.empty(len(counts), np.bool_)
+    for idx in range(len(counts)):
+        listable[idx] = (registered[idx] | ((counts[idx] > 0) & (not must_be_registered))) & (not hidden[idx])
+    for idx in left_out:
+        listable[np.uint32(idx)] = False
+    return listable
 
 
 def known(registry: Registry, ids: list[Id]) -> Indices:
@@ -42,21 +51,21 @@ def _mask(size: int, chosen: Indices) -> Bools:
 
 
 def _apply(allowed: Bools, attributes: AttributeIndex, name_number: int, condition: Condition) -> None:
-    def holders(values: list[Scalar]) -> Indices:
+    def holding(values: list[Scalar]) -> Bools:
         tokens = (attributes.token(attributes.names[name_number], value) for value in values)
-        return attributes.holders(np.array([token for token in tokens if token is not None], np.int32))
+        return attributes.holding(np.array([token for token in tokens if token is not None], np.int32), len(allowed))
 
     if condition.any is not None:
-        allowed &= _mask(len(allowed), holders(condition.any))
+        allowed &= holding(condition.any)
     if condition.none:
-        allowed[holders(condition.none)] = False
+        allowed &= ~holding(condition.none)
     if condition.all == []:
-        allowed &= _mask(len(allowed), attributes.holders(attributes.tokens_named(name_number)))
+        allowed &= attributes.holding(attributes.tokens_named(name_number), len(allowed))
     for value in condition.all or ():
-        allowed &= _mask(len(allowed), holders([value]))
+        allowed &= holding([value])
     if condition.min is not None or condition.max is not None:
         tokens = attributes.tokens_named(name_number)
         numbers = attributes.tokens.number[tokens]
         low = -np.inf if condition.min is None else condition.min
         high = np.inf if condition.max is None else condition.max
-        allowed &= _mask(len(allowed), attributes.holders(tokens[(numbers >= low) & (numbers <= high)]))
+        allowed &= attributes.holding(tokens[(numbers >= low) & (numbers <= high)], len(allowed))

@@ -5,14 +5,16 @@ from abc import abstractmethod
 import numpy as np
 
 from hybridcf.answering.selection import TIER, Ranker
-from hybridcf.kernel import Bools, Doubles, Floats, Indices
+from hybridcf.kernel import Bools, Doubles, Floats, Indices, kernel
 from hybridcf.messages.events import Side
 from hybridcf.models.base import Explanation, Model, Subject
-from hybridcf.similarity.likeness import likeness, most_alike
+from hybridcf.similarity.likeness import held_by, likeness, most_alike
 from hybridcf.similarity.rows import SimilarityRows
+from hybridcf.state.lists import Lists, latest_runs
 from hybridcf.state.state import State
 
 _NOBODY: Indices = np.zeros(0, np.int32)
+_LATEST_RATERS, _GENEROSITY = 2000, 0.1
 
 
 class ForSubject(Ranker):
@@ -25,7 +27,7 @@ class ForSubject(Ranker):
     def score(self, entities: Indices) -> Doubles:
         return self._model.score(self._subject, entities, self._now)
 
-    def explain(self, entities: Indices) -> list[Explanation]:
+    def explain(self, entities: Indices) -> Explanation:
         return self._model.explain(self._subject, entities, self._now)
 
 
@@ -45,13 +47,9 @@ class ForGroup(Ranker):
     def score(self, entities: Indices) -> Doubles:
         return sum((member.score(entities) for member in self._members), np.zeros(len(entities))) / len(self._members)
 
-    def explain(self, entities: Indices) -> list[Explanation]:
-        merged = [Explanation({}, {}) for _ in entities]
-        for member in self._members:
-            for total, own in zip(merged, member.explain(entities), strict=True):
-                for name, part in own.signals.items():
-                    total.signals[name] = total.signals.get(name, 0.0) + part / len(self._members)
-        return merged
+    def explain(self, entities: Indices) -> Explanation:
+        own = [member.explain(entities).signals for member in self._members]
+        return Explanation({name: np.mean([signals[name] for signals in own], axis=0) for name in own[0]})
 
 
 class SumOfParts(Ranker):
@@ -63,9 +61,8 @@ class SumOfParts(Ranker):
     def score(self, entities: Indices) -> Doubles:
         return sum(self.parts(entities).values(), np.zeros(len(entities)))
 
-    def explain(self, entities: Indices) -> list[Explanation]:
-        parts = self.parts(entities)
-        return [Explanation({name: part.item(k) for name, part in parts.items()}, {}) for k in range(len(entities))]
+    def explain(self, entities: Indices) -> Explanation:
+        return Explanation(self.parts(entities))
 
 
 class Similar(SumOfParts):
@@ -87,10 +84,11 @@ class Similar(SumOfParts):
         return most_alike(self._attributes, allowed.copy(), tokens, rank, TIER // 3)
 
     def parts(self, entities: Indices) -> dict[str, Doubles]:
-        strengths = np.zeros((len(self._registry), 2), np.float32)
-        strengths[self.neighbours] = self._strengths
-        overlap, agreement = strengths[entities].astype(np.float64).T
-        alike = likeness(self._attributes, entities, self._registry.attributes.tokens)
+        places = np.full(len(self._registry), len(self.neighbours), np.int16)
+        places[self.neighbours] = np.arange(len(self.neighbours))
+        overlap, agreement = np.vstack([self._strengths, (0.0, 0.0)])[places[entities]].T
+        tokens = self._registry.attributes.tokens
+        alike = likeness(self._attributes, held_by(entities, tokens), tokens)
         attributes = self._ATTRIBUTE_WEIGHT * alike.astype(np.float64)
         return {"overlap": overlap, "agreement": overlap * agreement, "attributes": attributes}
 
@@ -99,29 +97,51 @@ class Audience(SumOfParts):
     """How much each user liked the items most like this one: a mean weighted by similarity, and damped towards 0."""
 
     side: Side = "user"
-    _N_SIMILAR, _LATEST_RATERS, _DAMPING, _GENEROSITY = 50, 2000, 3.0, 0.1
+    _N_SIMILAR, _DAMPING = 50, 3.0
 
     def __init__(self, state: State, rows: SimilarityRows, item: int) -> None:
         items, weights = Similar(state, rows, "item", item).shortlist(state.n_ratings_of("item") > 0)
         nearest = np.lexsort((state.items.rank[items], -weights))[: self._N_SIMILAR]
         low, high = state.taste_range
-        neutral, unit = (state.mean_rating + (low + high) / 2) / 2, (high - low) / 2
-        liking, evidence = np.zeros((2, len(state.users)))
-        for similar, weight in zip(items[nearest].tolist(), weights[nearest].tolist(), strict=True):
-            raters, values, _ = state.ratings.by_item.row(similar)
-            if similar != item:
-                liking[raters[-self._LATEST_RATERS :]] += weight * (values[-self._LATEST_RATERS :] - neutral)
-                evidence[raters[-self._LATEST_RATERS :]] += weight
-        damping = self._DAMPING * weights[nearest].sum() / max(len(nearest), 1) + 1e-9
-        counts, totals = state.n_ratings_of("user"), state.ratings.by_user.lists.total[: len(state.users)]
-        self._everyone = {
-            "liked_similar_items": liking / (evidence + damping) / unit,
-            "generous_rater": self._GENEROSITY * (totals - state.mean_rating * counts) / (counts + 5) / unit,
-        }
+        neutral = (state.mean_rating + (low + high) / 2) / 2
+        others = nearest[items[nearest] != item]
+        by_item = state.ratings.by_item.lists
+        self._opinions = _opinions(by_item, items[others], weights[others], neutral, len(state.users))
+        self._damping = self._DAMPING * weights[nearest].sum() / max(len(nearest), 1) + 1e-9
+        self._by_user, self._mean, self._unit = state.ratings.by_user.lists, state.mean_rating, (high - low) / 2
 
     def shortlist(self, allowed: Bools) -> tuple[Indices, Doubles]:
         users = np.flatnonzero(allowed).astype(np.int32)
         return users, self.score(users)
 
     def parts(self, entities: Indices) -> dict[str, Doubles]:
-        return {name: part[entities] for name, part in self._everyone.items()}
+        liked, generous = _audience_parts(
+            entities, self._opinions, self._damping, self._by_user, self._mean, self._unit
+        )
+        return {"liked_similar_items": liked, "generous_rater": generous}
+
+
+@kernel
+def _opinions(by_item: Lists, items: Indices, weights: Doubles, neutral: float, n_users: int) -> Doubles:
+    """By user: the weighted sum of how much they liked these items, and the sum of those weights."""
+    opinions = np.zeros((n_users, 2))
+    firsts, stops = latest_runs(by_item, items, _LATEST_RATERS)
+    for k, weight in enumerate(weights):
+        for place in range(firsts[k], stops[k]):
+            rater = np.uint32(by_item.other[place])
+            opinions[rater, 0] += weight * (by_item.value[place] - neutral)
+            opinions[rater, 1] += weight
+    return opinions
+
+
+@kernel
+def _audience_parts(
+    users: Indices, opinions: Doubles, damping: float, by_user: Lists, mean: float, unit: float
+) -> tuple[Doubles, Doubles]:
+    liked, generous = np.empty(len(users)), np.empty(len(users))
+    for k in range(len(users)):
+        user = np.uint32(users[k])
+        count = by_user.length[user]
+        liked[k] = opinions[user, 0] / ((opinions[user, 1] + damping) * unit)
+        generous[k] = _GENEROSITY * (by_user.total[user] - mean * count) / ((count + 5) * unit)
+    return liked, generous

@@ -8,8 +8,9 @@ from hybridcf.kernel import Bools, Doubles, Indices, Longs, kernel
 from hybridcf.messages.events import Side
 from hybridcf.messages.requests import Request
 from hybridcf.models.base import Explanation
-from hybridcf.similarity.best import best_of
-from hybridcf.similarity.likeness import blend, likeness
+from hybridcf.similarity.best import best_of, best_positive
+from hybridcf.similarity.likeness import blend, held_by, likeness
+from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.similarity.table import Neighbours
 from hybridcf.state.attributes import Tokens
 from hybridcf.state.state import State
@@ -32,11 +33,11 @@ class Ranker(ABC):
     def score(self, entities: Indices) -> Doubles: ...
 
     @abstractmethod
-    def explain(self, entities: Indices) -> list[Explanation]: ...
+    def explain(self, entities: Indices) -> Explanation: ...
 
 
 def select(
-    state: State, rows: Neighbours, ranker: Ranker, allowed: Bools, request: Request
+    state: State, rows: SimilarityRows, ranker: Ranker, allowed: Bools, request: Request
 ) -> tuple[Indices, Doubles, Doubles]:
     """A page of the list: entities, their scores, and how far each score was lowered to keep the order.
 
@@ -54,11 +55,12 @@ def select(
             allowed[entities] = False
             others = _most_rated(state, ranker.side, allowed, TIER - len(entities))
             entities, scores = np.concatenate([entities, others]), np.concatenate([scores, ranker.score(others)])
-    order = _best(scores, entities, registry.rank, max(stop, _DIVERSIFIED) if request.diversity else stop)
-    entities, scores = entities[order], scores[order]
+    entities, scores = _best(scores, entities, registry.rank, max(stop, _DIVERSIFIED) if request.diversity else stop)
     lowered = np.zeros(len(scores))
     if request.diversity:
-        order = _diversify(entities, scores, request.diversity, rows, registry.attributes.tokens)
+        order = _diversify(
+            entities, scores, request.diversity, stop, rows.tables()[ranker.side == "item"], registry.attributes.tokens
+        )
         entities, scores = entities[order], scores[order]
     if len(entities) >= stop:
         return entities[request.offset : stop], scores[request.offset : stop], lowered[request.offset : stop]
@@ -79,21 +81,27 @@ def select(
 
 def _most_rated(state: State, side: Side, allowed: Bools, count: int) -> Indices:
     entities = np.flatnonzero(allowed).astype(np.int32)
-    popularity = state.n_ratings_of(side)[entities].astype(np.float64)
-    return entities[_best(popularity, entities, state.registry(side).rank, count)]
+    popularity = state.n_ratings_of(side)[entities].astype(np.float32)
+    return entities[best_positive(popularity, entities, state.registry(side).rank, count)]
 
 
 @kernel
-def _best(scores: Doubles, entities: Indices, rank: Longs, count: int) -> Indices:
+def _best(scores: Doubles, entities: Indices, rank: Longs, count: int) -> tuple[Indices, Doubles]:
     places = np.empty(len(scores), np.int32)
     for place in range(len(scores)):
         places[place] = place
-    return best_of(places, scores, entities, rank, count)
+    best = best_of(places, scores, entities, rank, count)
+    found, found_scores = np.empty(len(best), np.int32), np.empty(len(best))
+    for k, place in enumerate(best):
+        found[k], found_scores[k] = entities[place], scores[place]
+    return found, found_scores
 
 
 @kernel
-def _diversify(entities: Indices, scores: Doubles, diversity: float, rows: Neighbours, tokens: Tokens) -> Indices:
-    """Maximal marginal relevance over the head of a sorted list. Returns the new order.
+def _diversify(
+    entities: Indices, scores: Doubles, diversity: float, stop: int, rows: Neighbours, tokens: Tokens
+) -> Indices:
+    """Maximal marginal relevance over the head of a sorted list. Returns the new order, which holds up to `stop`.
 
     Next comes the one with the highest (1 - diversity) * merit - diversity * its greatest similarity to one before it.
     Merit is the score scaled to [0, 1]; similarity is the mean of rating overlap and attribute likeness.
@@ -103,9 +111,10 @@ def _diversify(entities: Indices, scores: Doubles, diversity: float, rows: Neigh
         order[place] = place
     size = min(len(entities), _DIVERSIFIED)
     closest, whole = np.zeros(size), np.ones(1, np.float32)
-    for done in range(1, size):
+    held = held_by(entities[:size], tokens)
+    for done in range(1, min(size, stop)):
         last = entities[order[done - 1]]
-        alike = likeness(blend(entities[order[done - 1] :][:1], whole, tokens), entities[:size], tokens)
+        alike = likeness(blend(entities[order[done - 1] :][:1], whole, tokens), held, tokens)
         best, best_value = done, -np.inf
         for slot in range(done, size):
             place, overlap = order[slot], np.float32(0)

@@ -159,12 +159,15 @@ def _check_fields_suit_kind(request: Request, present: Mapping[str, Any]) -> Non
 
 
 def _check_values(request: Request) -> None:
-    for name in ("user_id", "item_id"):
-        if (value := getattr(request, name)) is not None:
-            id_text(value, name)
+    if request.user_id is not None:
+        id_text(request.user_id, "user_id")
+    if request.item_id is not None:
+        id_text(request.item_id, "item_id")
     for name in ("user_ids", "item_ids", "exclude", "candidates"):
-        for value in getattr(request, name) or ():
-            id_text(value, f"each of {name}")
+        if values := getattr(request, name):
+            field = f"each of {name}"
+            for value in values:
+                id_text(value, field)
     for past in request.history or ():
         id_text(past.item_id, "each item_id of history")
     if request.attributes:

@@ -74,6 +74,11 @@ def check_rating(rating: float, scale: tuple[float, float]) -> None:
         raise InvalidEventError(f"rating {rating:g} is off the scale of {scale[0]:g} to {scale[1]:g}")
 
 
+def as_sent(rating: float) -> float:
+    """Ratings are held as float32. This takes away the digits that the conversion adds."""
+    return float(f"{rating:.7g}")
+
+
 def liked_from(scale: tuple[float, float]) -> float:
     """The lowest rating that counts as liked."""
     return scale[0] + LIKED_FROM * (scale[1] - scale[0])

@@ -24,8 +24,11 @@ class Subject(NamedTuple):
 
 
 class Explanation(NamedTuple):
-    signals: dict[str, float]  # they sum to the score
-    influences: dict[int, float]  # by place in the subject's ratings, in any unit; negative counts against
+    """Of the scores of some users or items."""
+
+    signals: dict[str, Doubles]  # they sum to the scores
+    # [item, how far back in the subject's ratings], in any unit; negative counts against
+    influences: Doubles | None = None
 
 
 def subject_of(state: State, user: int) -> Subject:
@@ -74,7 +77,7 @@ class Model(ABC):
         return self.predict(subject, items, now)
 
     @abstractmethod
-    def explain(self, subject: Subject, items: Indices, now: float) -> list[Explanation]:
+    def explain(self, subject: Subject, items: Indices, now: float) -> Explanation:
         """What produced each item's `score`."""
 
     @abstractmethod

@@ -15,20 +15,22 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel, vector_kernel
+from hybridcf.intrinsics import add_to_row, prefetch_run
+from hybridcf.kernel import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel
 from hybridcf.models.base import Subject
-from hybridcf.models.moments import N_COLUMNS, XX, XY, YY, N, X, Y, add_moments
-from hybridcf.state.lists import Lists
+from hybridcf.state.lists import Lists, latest_runs
 from hybridcf.state.state import State
 
 # Only the latest ratings of a list are read. No list of MovieLens 100K, the papers' data, is this long.
 MAX_LIST = 1000
 _MAX_ROWS = 8192  # users whose comparisons are kept
+_AHEAD = 3  # lists that are being fetched while one is read
 _MAX_SHARED = 2 * MAX_LIST * MAX_LIST
 
 # In the sums over shared ratings, x is the deviation of the user (or target item), and y the neighbour's.
 # The last two columns are described under `Overlaps`.
-CENTRE, DEVIATION = Y + 1, Y + 2
+N_COLUMNS = 8
+N, XY, XX, YY, X, Y, CENTRE, DEVIATION = range(N_COLUMNS)
 _N_SLOTS, _N_ROWS, _N_SHARED = range(3)
 
 # Kernels work in 32 bits where that doubles the SIMD lanes. To the type checker the result stays a float.
@@ -183,25 +185,30 @@ def compare_users(overlaps: Overlaps, by_user: Lists, users: Indices, own_bias: 
     sizes, slot_of_item, row_of_user, _, user_of_row, first_shared, slots, deviations, items, sums, rows = overlaps
     if sizes[_N_ROWS] + len(users) > _MAX_ROWS or sizes[_N_SHARED] + len(users) * sizes[_N_SLOTS] > _MAX_SHARED:
         _forget_rows(overlaps)
-    start, length, total, other, value, _ = by_user
+    _, length, total, other, value, _ = by_user
+    firsts, stops = latest_runs(by_user, users, MAX_LIST)
+    places = np.empty(MAX_LIST + 1, np.uint64)
     for k, user in enumerate(users):
+        if k + _AHEAD < len(users) and not row_of_user[users[k + _AHEAD]]:
+            ahead = as_long(firsts[k + _AHEAD]), as_long(stops[k + _AHEAD])
+            prefetch_run(other, *ahead)
+            prefetch_run(value, *ahead)
         if not row_of_user[user]:
-            row, first = sizes[_N_ROWS], np.uint64(sizes[_N_SHARED])
-            end, stop = first, start[user] + length[user]
-            # Write every entry and step over the shared ones only: a branch here would be mispredicted.
-            for place in range(np.uint64(max(start[user], stop - MAX_LIST)), np.uint64(stop)):
-                slot = slot_of_item[np.uint32(other[place])]
-                slots[end], deviations[end] = slot - 1, value[place]
-                end += np.uint64(slot != 0)
+            row, first, n_shared = sizes[_N_ROWS], np.uint64(sizes[_N_SHARED]), np.uint64(0)
+            # Write every place and step over the shared ones only: a branch here would be mispredicted.
+            for place in range(firsts[k], stops[k]):
+                places[n_shared] = place
+                n_shared += np.uint64(slot_of_item[np.uint32(other[place])] != 0)
 
-            bias = bias_of(total[user], length[user], centring)
+            bias, end = bias_of(total[user], length[user], centring), first + n_shared
             per_unit, shift = 1 / centring.unit, centring.mean / centring.unit
             xy = xx = yy = sum_x = sum_y = 0.0
-            for shared in range(first, end):
-                item_bias, rating = items[slots[shared], CENTRE], deviations[shared] * per_unit - shift
-                x = items[slots[shared], DEVIATION] + (1 - centring.cross) * item_bias - own_bias
+            for shared in range(n_shared):
+                slot = np.uint32(slot_of_item[np.uint32(other[places[shared]])] - 1)
+                item_bias, rating = items[slot, CENTRE], value[places[shared]] * per_unit - shift
+                x = items[slot, DEVIATION] + (1 - centring.cross) * item_bias - own_bias
                 y = rating - bias - centring.cross * item_bias
-                deviations[shared] = rating - item_bias - centring.cross * bias
+                slots[first + shared], deviations[first + shared] = slot, rating - item_bias - centring.cross * bias
                 xy, xx, yy, sum_x, sum_y = xy + x * y, xx + x * x, yy + y * y, sum_x + x, sum_y + y
             sums[row, N], sums[row, XY], sums[row, XX], sums[row, YY] = end - first, xy, xx, yy
             sums[row, X], sums[row, Y], sums[row, CENTRE] = sum_x, sum_y, bias
@@ -229,5 +236,8 @@ def compare_both_sides(
         rating, bias = (values[k] - centring.mean) / centring.unit, overlaps.user_sums[row, CENTRE]
         overlaps.user_sums[row, DEVIATION] = rating - bias - centring.cross * target_bias
         x = single(rating - target_bias - centring.cross * bias)
+        # The six sums, as a polynomial in y.
+        constant, linear, square = (1, 0, x * x, 0, x, 0, 0, 0), (0, x, 0, 0, 0, 1, 0, 0), (0, 0, 0, 1, 0, 0, 0, 0)
         for shared in range(np.uint64(overlaps.first_shared[row]), np.uint64(overlaps.first_shared[row + 1])):
-            add_moments(sums, slots[shared], x, deviations[shared])
+            y = deviations[shared]
+            add_to_row(sums, slots[shared], N, ((1, constant), (y, linear), (y * y, square)))

@@ -91,7 +91,7 @@ def sequence_row(
     """
     sums, touched = scratch
     other, time = by_user.other, by_user.time
-    own_places, n_touched = places_of(by_user, raters, np.full(len(raters), item, np.int32), rated_at), 0
+    own_places, n_touched = places_of(by_user, raters, np.full(len(raters), item, np.int32), rated_at)[0], 0
     for k, user in enumerate(raters):
         first, moment = by_user.start[user], rated_at[k]
         stop = first + by_user.length[user]

@@ -1,14 +1,52 @@
 """How alike the attributes of users, or of items, are."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from hybridcf.kernel import Bools, Floats, Indices, Longs, kernel
+from hybridcf.intrinsics import prefetch
+from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs, kernel
 from hybridcf.similarity.best import best_positive
 from hybridcf.state.attributes import Description, Tokens
 
 _HOLDERS_A_VALUE, _HOLDERS_IN_ALL, _HOLDERS_SCANNED, _NUMBERS_SCANNED = 150, 600, 100_000, 20_000
 _VALUES_FOLLOWED, _NUMBERS_FOLLOWED = 32, 3
 _NUMBER_WEIGHT = 1.0
+
+
+class Held(NamedTuple):
+    """The attribute values of some entities, one after another, so that a loop over them needs no branch."""
+
+    n_entities: int
+    owners: Indices  # a place among the entities
+    tokens: Indices
+    weights: Floats
+    numeric: Indices  # the places of the values that are numbers
+    numbers: Doubles  # of those
+
+
+@kernel
+def held_by(entities: Indices, tokens: Tokens) -> Held:
+    start, length, _, token_at, weight_at, _ = tokens.of_entity
+    size = 0
+    for k in range(len(entities)):
+        size += length[np.uint32(entities[k])]
+        prefetch(token_at, start[np.uint32(entities[k])])
+        prefetch(weight_at, start[np.uint32(entities[k])])
+    # Each entity's first value is marked with its owner, and a running maximum fills in the rest.
+    owners, shifts, at = np.zeros(size + 1, np.int32), np.empty(len(entities), np.int64), 0
+    for k in range(len(entities)):
+        owners[np.uint64(at)], shifts[k] = k, start[np.uint32(entities[k])] - at
+        at += length[np.uint32(entities[k])]
+    found, weights = np.empty(size, np.int32), np.empty(size, np.float32)
+    numeric, numbers, owner, n_numbers = np.empty(size + 1, np.int32), np.empty(size + 1), np.int32(0), np.uint64(0)
+    for at in range(size):
+        owners[at] = owner = max(owner, owners[at])
+        place = np.uint64(shifts[np.uint32(owner)] + at)
+        found[at], weights[at] = token_at[place], weight_at[place]
+        numeric[n_numbers], numbers[n_numbers] = at, tokens.number[np.uint32(token_at[place])]
+        n_numbers += np.uint64(not np.isnan(numbers[n_numbers]))
+    return Held(len(entities), owners[:size], found, weights, numeric[: np.int64(n_numbers)], numbers)
 
 
 @kernel
@@ -18,12 +56,11 @@ def rarity(n_holders: int, n_entities: int) -> float:
 
 
 @kernel
-def likeness(wanted: Description, entities: Indices, tokens: Tokens) -> Floats:
+def likeness(wanted: Description, held: Held, tokens: Tokens) -> Floats:
     """From 0 (nothing in common) to about 1, for each entity.
 
     Text counts when it is equal, by its rarity. A number counts by exp(-distance / the attribute's spread).
     """
-    start, length, _, held, held_weight, _ = tokens.of_entity
     stamps = tokens.stamps
     centres, pulls = np.zeros(len(tokens.spread)), np.zeros(len(tokens.spread))
     full = 1e-9
@@ -37,17 +74,17 @@ def likeness(wanted: Description, entities: Indices, tokens: Tokens) -> Floats:
             worth = weight * rarity(tokens.holders.length[token], tokens.n_described)
             stamps[token] += worth
             full += worth * weight
-    result = np.empty(len(entities), np.float32)
-    for k, entity in enumerate(entities):
-        total = 0.0
-        for place in range(start[entity], start[entity] + length[entity]):
-            token = np.uint32(held[place])
-            total += stamps[token] * held_weight[place]
-            if not np.isnan(tokens.number[token]) and pulls[tokens.name[token]] > 0:
-                name = tokens.name[token]
-                distance = abs(tokens.number[token] - centres[name] / pulls[name]) / tokens.spread[name]
-                total += _NUMBER_WEIGHT * pulls[name] * held_weight[place] * np.exp(-distance)
-        result[k] = total / full
+    result, scale = np.zeros(held.n_entities, np.float32), np.float32(1 / full)
+    for at in range(len(held.tokens)):
+        result[np.uint32(held.owners[at])] += scale * stamps[np.uint32(held.tokens[at])] * held.weights[at]
+    for name in range(len(pulls)):
+        centres[name] = centres[name] / pulls[name] if pulls[name] > 0 else 0
+    for k in range(len(held.numeric)):
+        place = np.uint32(held.numeric[k])
+        own = np.uint32(tokens.name[np.uint32(held.tokens[place])])
+        if pulls[own] > 0:
+            nearness = _NUMBER_WEIGHT * np.exp(np.float32(-abs(held.numbers[k] - centres[own]) / tokens.spread[own]))
+            result[np.uint32(held.owners[place])] += scale * pulls[own] * held.weights[place] * nearness
     for token in wanted.tokens:
         if token >= 0:
             stamps[token] = 0
@@ -111,7 +148,7 @@ def most_alike(wanted: Description, usable: Bools, tokens: Tokens, rank: Longs, 
                 entities[count] = entity = others[place]
                 count += usable[entity]
                 usable[entity] = False
-    scores = likeness(wanted, entities[:count], tokens)
+    scores = likeness(wanted, held_by(entities[:count], tokens), tokens)
     best = best_positive(scores, entities, rank, k)
     found, alike, count = np.empty(len(best), np.int32), np.empty(len(best), np.float32), 0
     for place in best:

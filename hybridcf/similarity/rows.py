@@ -64,6 +64,7 @@ class SimilarityRows:
         for draft in self._drafts:
             draft.hold(1)
         self._scratch = Scratch(np.zeros((0, 4), np.float32), np.zeros(0, np.int32))
+        self._n_held = -1, -1
 
     def tables(self) -> tuple[Neighbours, Neighbours, Neighbours]:
         """Similar users, co-rated items and sequence items, with a row for every index."""
@@ -72,6 +73,9 @@ class SimilarityRows:
 
     def hold_entities(self) -> None:
         n_users, n_items = len(self._state.users.ids), len(self._state.items.ids)
+        if (n_users, n_items) == self._n_held:
+            return
+        self._n_held = n_users, n_items
         self.sides[USER].hold(n_users)
         self.sides[ITEM].hold(n_items)
         if (size := max(n_users, n_items) + 1) > len(self._scratch.touched):

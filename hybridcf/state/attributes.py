@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hybridcf.kernel import Doubles, Floats, Indices, Longs
+from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs
 from hybridcf.messages.values import Attributes, Scalar
 from hybridcf.state.growth import grown
-from hybridcf.state.lists import Lists, ListTable
+from hybridcf.state.lists import Lists, ListTable, flag_entries
 
 _SPREAD_SAMPLE = 512
 _LARGEST_NUMBER = 1e30  # larger numbers count as this, so that sums stay finite
@@ -89,13 +89,15 @@ class AttributeIndex:
         held = self._holders.lists.length[: len(self.values)] > 0
         return np.flatnonzero(held & (self._name[: len(self.values)] == name_number)).astype(np.int32)
 
-    def holders(self, tokens: Indices) -> Indices:
-        """The entities that hold each token, one token after another."""
-        return self._holders.entries(tokens)[1]
+    def holding(self, tokens: Indices, n_entities: int) -> Bools:
+        """By entity: whether it holds any of the tokens."""
+        flags = np.zeros(n_entities, np.bool_)
+        flag_entries(self._holders.lists, tokens, flags)
+        return flags
 
     def description_of(self, entity: int) -> Description:
         tokens, weights, _ = self._of_entity.row(entity)
-        return Description(tokens, weights, self._name[tokens], self._number[tokens])
+        return Description(tokens, weights, self._name.take(tokens), self._number.take(tokens))
 
     def describe(self, attributes: Attributes) -> Description:
         """Attributes that are not stored. Those of an unknown name are left out."""

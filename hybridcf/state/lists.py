@@ -4,8 +4,10 @@ import copy
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs, kernel
+from hybridcf.intrinsics import prefetch, prefetch_run
+from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs, as_long, kernel
 from hybridcf.state.growth import grown
 
 IN_ARRIVAL_ORDER: Longs = np.zeros(0, np.int64)
@@ -122,8 +124,8 @@ class ListTable:
         self._used = _lay_out(old.length, start, self._capacity)
         # The free end takes no memory until it is written.
         size = (self._used + wanted) * 7 // 5
-        columns = (np.empty(size, column.dtype) for column in (old.other, old.value, old.time))
-        self.lists = Lists(start, old.length, old.total, *columns)
+        entries = np.empty(size, np.int32), np.empty(size, np.float32), np.empty(size)
+        self.lists = Lists(start, old.length, old.total, *entries)
         _copy_rows(old, self.lists)
 
 
@@ -139,29 +141,59 @@ def first_at(time: Doubles, low: int, high: int, moment: float) -> int:
 
 
 @kernel
-def places_of(lists: Lists, rows: Indices, others: Indices, moments: Doubles) -> Longs:
-    """Where each (other, moment) stands in its row, or -1 if it lies deep in a huge tie.
+def firsts_at(time: Doubles, places: Longs, sizes: Longs, moments: Doubles) -> None:
+    """`first_at` for many runs, each from its place on. Moves the places there, and spends `sizes`.
 
-    The binary searches take their steps together, so that their cache misses overlap.
+    The searches take their steps together, so that their cache misses overlap. Requires: no run is empty.
     """
-    places, sizes, longest = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
-    for k, row in enumerate(rows):
-        places[k], sizes[k] = lists.start[row], lists.length[row]
-        longest = max(longest, sizes[k])
-    time, other = lists.time, lists.other
+    longest = 0
+    for size in sizes:
+        longest = max(longest, size)
     while longest > 1:
-        for k in range(len(rows)):
-            half = sizes[k] >> 1
-            places[k] += half * (time[np.uint64(places[k] + max(half - 1, 0))] < moments[k])
-            sizes[k] -= half
+        for k in range(len(places)):
+            place, half = places[k], sizes[k] >> 1
+            size = sizes[k] - half
+            place += half * (time[np.uint64(place + half)] < moments[k])
+            places[k], sizes[k] = place, size
+            prefetch(time, place + (size >> 1))
         longest -= longest >> 1
+    for k in range(len(places)):
+        places[k] += time[np.uint64(places[k])] < moments[k]
+
+
+@kernel
+def places_of(lists: Lists, rows: Indices, others: Indices, moments: Doubles) -> tuple[Longs, Longs]:
+    """Where each (other, moment) stands in its row, or -1 if it lies deep in a huge tie; and where its tie begins."""
+    places, firsts, sizes = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
     for k, row in enumerate(rows):
-        first, places[k] = places[k], -1
-        for place in range(first, min(lists.start[row] + lists.length[row], first + _TIES_SEARCHED)):
-            if other[np.uint64(place)] == others[k]:
+        firsts[k], sizes[k] = lists.start[row], lists.length[row]
+    firsts_at(lists.time, firsts, sizes, moments)
+    for first in firsts:
+        prefetch(lists.other, first)
+    for k, row in enumerate(rows):
+        places[k] = -1
+        for place in range(firsts[k], min(lists.start[row] + lists.length[row], firsts[k] + _TIES_SEARCHED)):
+            if lists.other[np.uint64(place)] == others[k]:
                 places[k] = place
                 break
-    return places
+    return places, firsts
+
+
+@kernel
+def latest_runs(lists: Lists, rows: Indices, depth: int) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+    """Where the latest `depth` entries of each row begin and end."""
+    firsts, stops = np.empty(len(rows), np.uint64), np.empty(len(rows), np.uint64)
+    for k in range(len(rows)):
+        start, length = lists.start[np.uint32(rows[k])], lists.length[np.uint32(rows[k])]
+        firsts[k], stops[k] = start + max(length - depth, 0), start + length
+    return firsts, stops
+
+
+@kernel
+def prefetch_entries(lists: Lists, first: np.uint64, stop: np.uint64) -> None:
+    prefetch_run(lists.other, as_long(first), as_long(stop))
+    prefetch_run(lists.value, as_long(first), as_long(stop))
+    prefetch_run(lists.time, as_long(first), as_long(stop))
 
 
 @kernel

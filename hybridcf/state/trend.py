@@ -17,6 +17,7 @@ _JITTER_SECONDS = 2.0**-11
 class TrendCounts(NamedTuple):
     counts: Indices  # [item, window]
     leaders: Indices  # the few items with a large share of any window, in no fixed order
+    times: Doubles  # of the ratings in the longest window, oldest first
 
 
 class Trend:
@@ -35,11 +36,6 @@ class Trend:
     def runs_short(self) -> bool:
         """Whether withdrawals have used up the spare ratings, so that the trend must be built again."""
         return self._floor > -np.inf and self._latest.lists.length[0] <= WINDOWS[-1]
-
-    @property
-    def times(self) -> Doubles:
-        """Of the ratings in the longest window, oldest first."""
-        return self._latest.row(0)[2][-WINDOWS[-1] :]
 
     @classmethod
     def of(cls, by_user: ListTable, user_rank: Longs, item_rank: Longs) -> "Trend":
@@ -67,10 +63,11 @@ class Trend:
     def counts(self, n_items: int) -> TrendCounts:
         if self._current is None or n_items > len(self._counts):
             self._counts, self._leading = grown(self._counts, n_items), grown(self._leading, n_items)
-            latest = self._latest.row(0)[0][-WINDOWS[-1] :].copy()
+            items, _, times = self._latest.row(0)
+            latest = items[-WINDOWS[-1] :].copy()
             self._leaders = _recount(self._counted, latest, self._counts, self._leading, self._leaders)
             self._counted = latest
-            self._current = TrendCounts(self._counts, self._leaders)
+            self._current = TrendCounts(self._counts, self._leaders, times[-WINDOWS[-1] :])
         return self._current
 
 

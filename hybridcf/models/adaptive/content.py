@@ -3,7 +3,7 @@
 import numpy as np
 
 from hybridcf.kernel import Floats, Indices, kernel
-from hybridcf.similarity.likeness import blend, likeness
+from hybridcf.similarity.likeness import blend, held_by, likeness
 from hybridcf.state.attributes import Tokens
 from hybridcf.state.profiles import find_preferred
 
@@ -60,22 +60,24 @@ def attribute_matches(chosen: Indices, items: Indices, taste: Floats, preferred:
     matches = np.zeros((3, len(chosen)), np.float32)
     if len(tokens.spread) == 0 or len(items) == 0:
         return matches
-    recent = _RECENT_WEIGHTS.copy()[-len(items) :]
+    held, recent = held_by(chosen, tokens), _RECENT_WEIGHTS.copy()[-len(items) :]
     for back in range(1, len(recent) + 1):
         recent[-back] *= min(1, 1 + taste[-back])
     for row, weights in enumerate((recent, taste[-TASTE_DEPTH:])):
-        alike = likeness(blend(items[-len(weights) :], weights, tokens), chosen, tokens)
+        alike = likeness(blend(items[-len(weights) :], weights, tokens), held, tokens)
         squares, total = 0.0, 0.5
         for weight in weights:
             squares, total = squares + weight * weight, total + abs(weight)
         for k in range(len(chosen)):
             matches[row, k] = alike[k] * squares / total
-    n_preferred, held = 0, tokens.of_entity
+    n_preferred = 0
     for token in preferred:
         n_preferred += token >= 0
-    for k, item in enumerate(chosen):
-        shared = 0
-        for place in range(held.start[item], held.start[item] + held.length[item]):
-            shared += preferred[np.uint32(tokens.name[np.uint32(held.other[place])])] == held.other[place]
-        matches[2, k] = shared / max(n_preferred, 1)
+    for at in range(len(held.tokens)):
+        token = held.tokens[at]
+        matches[2, np.uint32(held.owners[at])] += np.float32(
+            preferred[np.uint32(tokens.name[np.uint32(token)])] == token
+        )
+    for k in range(len(chosen)):
+        matches[2, k] /= max(n_preferred, 1)
     return matches

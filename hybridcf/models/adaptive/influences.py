@@ -2,55 +2,79 @@
 
 import numpy as np
 
-from hybridcf.kernel import Doubles, Floats, Indices
-from hybridcf.models.adaptive import content, neighbourhoods, signals
-from hybridcf.models.adaptive import tally as column
-from hybridcf.models.base import Subject
-from hybridcf.similarity.likeness import likeness
-from hybridcf.similarity.rows import SimilarityRows
+from hybridcf.kernel import Doubles, Floats, Indices, kernel
+from hybridcf.models.adaptive import signals
+from hybridcf.models.adaptive.content import RECENT_DEPTH, TASTE_DEPTH
+from hybridcf.models.adaptive.neighbourhoods import CORATED_DEPTH, DECAY, SEQUENCE_DEPTH
+from hybridcf.models.traits import description_in
+from hybridcf.similarity.likeness import held_by, likeness
 from hybridcf.similarity.table import Neighbours
-from hybridcf.state.state import State
+from hybridcf.state.attributes import Tokens
+
+# The kinds of link from a rated item to a listed one, and the signals that each kind accounts for.
+_LINKED_SIGNALS = (
+    (signals.PATH_NEXT, signals.PATH_AROUND, signals.AFTER, signals.BEFORE, signals.NEAR_SESSION),
+    (signals.NEAR_LIKED,),
+    (signals.CORATED,),
+    (signals.AGREEMENT,),
+    (signals.DISLIKED_SOURCE,),
+    (signals.ATTRIBUTES_RECENT,),
+    (signals.ATTRIBUTES_TASTE, signals.NEW_ITEM_MATCH),
+)
+_ACCOUNTS_FOR = np.array([np.isin(np.arange(signals.N_SIGNALS), linked) for linked in _LINKED_SIGNALS], np.float64)
 
 
 def influences(
-    state: State, rows: SimilarityRows, subject: Subject, taste: Floats, items: Indices, parts: Doubles
-) -> list[dict[int, float]]:
-    """Share each signal's part of the score, `parts[signal, item]`, among the rated items that linked to the item.
+    rated: Indices,
+    taste: Floats,
+    items: Indices,
+    parts: Doubles,
+    corated: Neighbours,
+    sequences: Neighbours,
+    tokens: Tokens,
+) -> Doubles:
+    """Share each signal's part of the score, `parts[signal, item]`, among the rated items that link to the item.
 
-    Returns, for each item, the sum by place in the subject's ratings.
+    Returns [item, how far back the rating is].
     """
-    sources = subject.items[::-1][: neighbourhoods.CORATED_DEPTH]
-    liking = taste[::-1][: len(sources), None]
-    back = np.arange(len(sources))[:, None]
-    recent = neighbourhoods.DECAY**back
-    _, corated, sequences = rows.tables()
-    overlap, agreement = _links(corated, sources, items, len(state.items))
-    near = _links(sequences, sources, items, len(state.items)).sum(axis=0) * (back < neighbourhoods.SEQUENCE_DEPTH)
-    alike, attributes = np.zeros_like(overlap), state.items.attributes
-    for k, source in enumerate(sources[: content.TASTE_DEPTH].tolist()):
-        alike[k] = likeness(attributes.description_of(source), items, attributes.tokens)
-    shares = {
-        (column.PATH_NEXT, column.PATH_AROUND, column.AFTER, column.BEFORE, column.NEAR_SESSION): recent * near,
-        (column.NEAR_LIKED,): recent * near * np.maximum(liking, 0),
-        (column.CORATED,): overlap,
-        (signals.AGREEMENT,): liking * overlap * agreement,
-        (signals.DISLIKED_SOURCE,): np.maximum(-liking * (near + overlap * (1 + agreement)), 0),
-        (signals.ATTRIBUTES_RECENT,): alike * (back < content.RECENT_DEPTH),
-        (signals.ATTRIBUTES_TASTE, signals.NEW_ITEM_MATCH): alike * liking,
-    }
-    by_source = np.zeros(overlap.shape)
-    for group, links in shares.items():
-        net_sign = np.sign(links.sum(axis=0))
-        by_source += parts[list(group)].sum(axis=0) * net_sign * links / (np.abs(links).sum(axis=0) + 1e-30)
-    last = len(subject.items) - 1
-    return [{last - k: weight for k, weight in enumerate(own) if weight} for own in by_source.T.tolist()]
+    links = _links(rated, taste, items, corated, sequences, tokens)
+    worth = (_ACCOUNTS_FOR @ parts) * np.sign(links.sum(axis=2)) / (np.abs(links).sum(axis=2) + 1e-30)
+    by_source: Doubles = np.einsum("ki,kib->ib", worth, links)
+    return by_source
 
 
-def _links(table: Neighbours, sources: Indices, items: Indices, n_items: int) -> Floats:
-    """[component, source, item]: what each source's row holds for each item."""
-    place_of_item = np.full(n_items, len(items))
-    place_of_item[items] = np.arange(len(items))
-    held = np.arange(table.other.shape[1]) < table.length[sources, None]
-    links = np.zeros((len(sources), len(items) + 1, 2), np.float32)
-    links[np.nonzero(held)[0], place_of_item[table.other[sources][held]]] = table.strength[sources][held]
-    return links[:, :-1].transpose(2, 0, 1)
+@kernel
+def _links(
+    rated: Indices, taste: Floats, items: Indices, corated: Neighbours, sequences: Neighbours, tokens: Tokens
+) -> Doubles:
+    """[kind of link, item, how far back the rating is]"""
+    links = np.zeros((len(_ACCOUNTS_FOR), len(items), min(len(rated), CORATED_DEPTH)))
+    slot_of_item, held = np.zeros(len(corated.length), np.int32), held_by(items, tokens)
+    for k, item in enumerate(items):
+        slot_of_item[item] = k + 1
+    for back in range(links.shape[2]):
+        source, liking, recent = rated[-1 - back], taste[-1 - back], DECAY**back
+        shared = _strengths(corated, source, slot_of_item, len(items))
+        close = _strengths(sequences, source, slot_of_item, len(items))
+        likenesses = likeness(description_in(tokens, source), held, tokens)
+        for k in range(len(items)):
+            overlap, agreement = shared[k, 0], shared[k, 1]
+            near, alike = (close[k, 0] + close[k, 1]) * (back < SEQUENCE_DEPTH), likenesses[k] * (back < TASTE_DEPTH)
+            links[0, k, back] = recent * near
+            links[1, k, back] = recent * near * max(liking, 0)
+            links[2, k, back] = overlap
+            links[3, k, back] = liking * overlap * agreement
+            links[4, k, back] = max(-liking * (near + overlap * (1 + agreement)), 0)
+            links[5, k, back] = alike * (back < RECENT_DEPTH)
+            links[6, k, back] = alike * liking
+    return links
+
+
+@kernel
+def _strengths(table: Neighbours, row: int, slot_of_item: Indices, n_items: int) -> Floats:
+    """[item, component]: what one row holds for each item. Slot 0 takes all other items."""
+    found = np.zeros((n_items + 1, 2), np.float32)
+    for k in range(table.length[row]):
+        slot = np.uint32(slot_of_item[np.uint32(table.other[row, k])])
+        found[slot, 0], found[slot, 1] = table.strength[row, k, 0], table.strength[row, k, 1]
+    return found[1:]

@@ -46,7 +46,7 @@ class AdaptiveModel(Model):
     def score(self, subject: Subject, items: Indices, now: float) -> Doubles:
         return self.ranking.scored(subject, now, items)[1]
 
-    def explain(self, subject: Subject, items: Indices, now: float) -> list[Explanation]:
+    def explain(self, subject: Subject, items: Indices, now: float) -> Explanation:
         return self.ranking.explain(subject, items, now)
 
     def tune(self, window: TuningWindow, rng: np.random.Generator, deadline: float) -> Round:

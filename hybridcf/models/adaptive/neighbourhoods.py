@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from hybridcf.kernel import Doubles, Floats, Indices, as_long, kernel
+from hybridcf.intrinsics import add_to_row, prefetch_run
+from hybridcf.kernel import Doubles, Floats, Indices, kernel
 from hybridcf.models.adaptive import tally as column
-from hybridcf.models.adaptive.tally import Tally, touch
+from hybridcf.models.adaptive.tally import Tally
 from hybridcf.similarity.builders import SESSION_SECONDS
 from hybridcf.similarity.table import Neighbours
-from hybridcf.state.lists import Lists
+from hybridcf.state.lists import Lists, latest_runs, prefetch_entries
 
 SEQUENCE_DEPTH, CORATED_DEPTH = 30, 60  # how many of the subject's latest ratings are read
 PEER_DEPTH = 60  # and of each other person's
 DECAY = np.float32(0.92)  # for each place further back
 _ACTIVE_SECONDS = 3 * 86_400.0
+_AHEAD = 2  # rows that are being fetched while one is read
 
 
 @kernel
@@ -34,21 +36,27 @@ def taste_of(values: Floats, low: float, high: float) -> tuple[Floats, float]:
 
 
 @kernel
+def _prefetch_row(rows: Neighbours, row: int) -> None:
+    width = rows.other.shape[1]
+    prefetch_run(rows.other, row * width, (row + 1) * width)
+    prefetch_run(rows.strength, 2 * row * width, 2 * (row + 1) * width)
+
+
+@kernel
 def add_sequences(tally: Tally, rows: Neighbours, items: Indices, taste: Floats, times: Doubles, now: float) -> None:
     """Items that others rated close to the subject's latest ones."""
-    sums, touched, n_touched, mass = tally.sums, tally.touched, as_long(tally.n_touched[0]), tally.mass
+    sums, has_evidence, mass = tally
     others, strengths, recent = rows.other, rows.strength, np.float32(1)
     for place in range(len(items) - 1, max(len(items) - SEQUENCE_DEPTH, 0) - 1, -1):
+        _prefetch_row(rows, items[max(place - _AHEAD, 0)])
         source, liked = np.uint32(items[place]), recent * max(taste[place], np.float32(0))
         session = np.float32(SESSION_SECONDS / (SESSION_SECONDS + abs(now - times[place])))
+        of_after, of_before = (recent, 0, session, liked), (0, recent, session, liked)
         total_after, total_before = np.float32(0), np.float32(0)
         for k in range(rows.length[source]):
             item, after, before = np.uint32(others[source, k]), strengths[source, k, 0], strengths[source, k, 1]
-            n_touched = touch(sums, touched, n_touched, item)
-            sums[item, column.AFTER] += recent * after
-            sums[item, column.BEFORE] += recent * before
-            sums[item, column.NEAR_SESSION] += session * (after + before)
-            sums[item, column.NEAR_LIKED] += liked * (after + before)
+            add_to_row(sums, item, column.AFTER, ((after, of_after), (before, of_before)))
+            has_evidence[item] = 1
             total_after += after
             total_before += before
         mass[column.AFTER] += recent * total_after
@@ -56,25 +64,23 @@ def add_sequences(tally: Tally, rows: Neighbours, items: Indices, taste: Floats,
         mass[column.NEAR_SESSION] += session * (total_after + total_before)
         recent *= DECAY
     mass[column.NEAR_LIKED] = mass[column.AFTER] + mass[column.BEFORE]
-    tally.n_touched[0] = n_touched
 
 
 @kernel
 def add_corated(tally: Tally, rows: Neighbours, items: Indices, taste: Floats) -> None:
     """Items that the same people rated, and whether they rated them alike."""
-    sums, touched, n_touched, mass = tally.sums, tally.touched, as_long(tally.n_touched[0]), tally.mass
+    sums, has_evidence, mass = tally
     others, strengths = rows.other, rows.strength
     for place in range(len(items) - 1, max(len(items) - CORATED_DEPTH, 0) - 1, -1):
-        source, liking, total = np.uint32(items[place]), taste[place], np.float32(0)
+        _prefetch_row(rows, items[max(place - _AHEAD, 0)])
+        source, total = np.uint32(items[place]), np.float32(0)
+        of_overlap, of_agreement = (1, 0, taste[place], 0), (0, taste[place], 0, 0)
         for k in range(rows.length[source]):
-            item, overlap = np.uint32(others[source, k]), strengths[source, k, 0]
-            n_touched = touch(sums, touched, n_touched, item)
-            sums[item, column.CORATED] += overlap
-            sums[item, column.AGREEMENT] += liking * overlap * strengths[source, k, 1]
-            sums[item, column.CORATED_TASTE] += liking * overlap
+            item, overlap, agreement = np.uint32(others[source, k]), strengths[source, k, 0], strengths[source, k, 1]
+            add_to_row(sums, item, column.CORATED, ((overlap, of_overlap), (overlap * agreement, of_agreement)))
+            has_evidence[item] = 1
             total += overlap
         mass[column.CORATED] += total
-    tally.n_touched[0] = n_touched
 
 
 @kernel
@@ -82,37 +88,34 @@ def add_peers(
     tally: Tally, peers: Indices, strengths: Floats, by_user: Lists, mean: float, span: float, clock: float
 ) -> None:
     """What similar users have rated, how lately, and what those who agree with the subject thought of it."""
-    sums, touched, n_touched, mass = tally.sums, tally.touched, as_long(tally.n_touched[0]), tally.mass
+    sums, has_evidence, mass = tally
     others, values, times = by_user.other, by_user.value, by_user.time
-    for k, peer in enumerate(peers):
-        stop = by_user.start[peer] + by_user.length[peer]
-        first = max(by_user.start[peer], stop - PEER_DEPTH)
+    firsts, stops = latest_runs(by_user, peers, PEER_DEPTH)
+    for k in range(len(peers)):
+        prefetch_entries(by_user, firsts[min(k + _AHEAD, len(peers) - 1)], stops[min(k + _AHEAD, len(peers) - 1)])
         weight, total_active = strengths[k, 0] * strengths[k, 0], np.float32(0)
-        agreeing = np.float32(4 * weight * strengths[k, 1] / span)
-        for place in range(np.uint64(first), np.uint64(stop)):
-            item = np.uint32(others[place])
+        constant, of_opinion = (weight, 0, 0, 0), (0, 0, 4 * weight * strengths[k, 1] / span, 0)
+        for place in range(firsts[k], stops[k]):
+            item, opinion = np.uint32(others[place]), values[place] - np.float32(mean)
             active = weight / np.float32(1 + abs(clock - times[place]) * (1 / _ACTIVE_SECONDS))
-            n_touched = touch(sums, touched, n_touched, item)
-            sums[item, column.PEERS] += weight
-            sums[item, column.PEERS_ACTIVE] += active
-            sums[item, column.PEERS_TASTE] += agreeing * (values[place] - np.float32(mean))
+            add_to_row(sums, item, column.PEERS, ((1, constant), (active, (0, 1, 0, 0)), (opinion, of_opinion)))
+            has_evidence[item] = 1
             total_active += active
-        mass[column.PEERS] += weight * (stop - first)
+        mass[column.PEERS] += weight * (stops[k] - firsts[k])
         mass[column.PEERS_ACTIVE] += total_active
-    tally.n_touched[0] = n_touched
 
 
 @kernel
 def add_segment(tally: Tally, members: Indices, likeness: Floats, by_user: Lists, low: float, high: float) -> None:
     """What people with similar attributes have liked, less what they have disliked."""
-    sums, touched, n_touched, total = tally.sums, tally.touched, as_long(tally.n_touched[0]), np.float32(0)
-    others, values, middle = by_user.other, by_user.value, np.float32((low + high) / 2)
-    for k, member in enumerate(members):
-        stop = by_user.start[member] + by_user.length[member]
-        for place in range(np.uint64(max(by_user.start[member], stop - PEER_DEPTH)), np.uint64(stop)):
+    sums, has_evidence, mass = tally
+    others, values, middle, total = by_user.other, by_user.value, np.float32((low + high) / 2), np.float32(0)
+    firsts, stops = latest_runs(by_user, members, PEER_DEPTH)
+    for k in range(len(members)):
+        prefetch_entries(by_user, firsts[min(k + _AHEAD, len(members) - 1)], stops[min(k + _AHEAD, len(members) - 1)])
+        for place in range(firsts[k], stops[k]):
             item, weight = np.uint32(others[place]), likeness[k] * likeness[k] * (values[place] - middle)
-            n_touched = touch(sums, touched, n_touched, item)
             sums[item, column.SEGMENT] += weight
+            has_evidence[item] = 1
             total += abs(weight)
-    tally.mass[column.SEGMENT] = total
-    tally.n_touched[0] = n_touched
+    mass[column.SEGMENT] = total

@@ -1,29 +1,31 @@
 """The ranking head: gathers evidence for one subject, and scores items by a weighted sum of signals."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from hybridcf.kernel import Bools, Doubles, Floats, Indices
+from hybridcf.kernel import Bools, Doubles, Floats, Indices, kernel
 from hybridcf.messages.rounds import Weights
-from hybridcf.messages.values import liked_from
-from hybridcf.models.adaptive import content, neighbourhoods, paths, tally
+from hybridcf.models.adaptive import neighbourhoods
+from hybridcf.models.adaptive.gathering import HISTORY_READ, World, empty_scratch, gather
 from hybridcf.models.adaptive.influences import influences
-from hybridcf.models.adaptive.signals import N_SIGNALS, SIGNALS, signal_table, weighted_sum
+from hybridcf.models.adaptive.signals import N_SIGNALS, SIGNALS, weighted_sum
 from hybridcf.models.base import Explanation, Subject
 from hybridcf.similarity.likeness import most_alike
 from hybridcf.similarity.rows import SimilarityRows
-from hybridcf.state.growth import grown
+from hybridcf.similarity.table import Neighbours
 from hybridcf.state.state import State
 
 CONTEXTS = ("", ".in_session", ".same_day", ".short_history")
-HISTORY_READ = 100  # the latest ratings of the subject; no signal looks further back
 _SEGMENT_BELOW, _SEGMENT_SIZE = 20, 100  # ratings of the subject; people
 _SESSION_SECONDS, _DAY_SECONDS, _SHORT_HISTORY = 120.0, 86_400.0, 5.0
+_NO_ITEMS, _NO_MASK = np.zeros(0, np.int32), np.zeros(0, np.bool_)
+_NO_SEGMENT = _NO_ITEMS, np.zeros(0, np.float32)
 
 # Every gene, as (context, signal). One whose sign is fixed does not vary with the context.
 GENE_PLACES = [(c, s) for c in range(len(CONTEXTS)) for s, signal in enumerate(SIGNALS) if c == 0 or not signal.sign]
 GENE_NAMES = [f"rank.{SIGNALS[s].name}{CONTEXTS[c]}" for c, s in GENE_PLACES]
+_SIGNAL_NAMES = [signal.name for signal in SIGNALS]
 _FLAT_PLACES = np.array([c * N_SIGNALS + s for c, s in GENE_PLACES])
 
 
@@ -38,13 +40,24 @@ def genes_of(matrix: Doubles) -> Doubles:
     return matrix.take(_FLAT_PLACES)
 
 
-def context_of(subject: Subject, now: float) -> Doubles:
-    """How much each of CONTEXTS applies, from 0 to 1."""
-    n_ratings = len(subject.times)
-    away = abs(now - subject.times.item(-1)) if n_ratings else np.inf
-    return np.array(
-        [1 / (1 + x) for x in (0, away / _SESSION_SECONDS, away / _DAY_SECONDS, n_ratings / _SHORT_HISTORY)]
-    )
+@kernel
+def context_of(times: Doubles, now: float) -> Doubles:
+    """How much each of CONTEXTS applies to one who rated at these times, from 0 to 1."""
+    away, context = abs(now - times[-1]) if len(times) else np.inf, np.empty(len(CONTEXTS))
+    for k, x in enumerate((0.0, away / _SESSION_SECONDS, away / _DAY_SECONDS, len(times) / _SHORT_HISTORY)):
+        context[k] = 1 / (1 + x)
+    return context
+
+
+@kernel
+def _weights_at(genes: Doubles, times: Doubles, now: float) -> Doubles:
+    """By signal."""
+    return weighted_sum(genes, context_of(times, now))
+
+
+@kernel
+def _scores(table: Floats, genes: Doubles, times: Doubles, now: float) -> Doubles:
+    return weighted_sum(table, _weights_at(genes, times, now))
 
 
 class RankingHead:
@@ -56,8 +69,7 @@ class RankingHead:
 
     def __init__(self, state: State, rows: SimilarityRows) -> None:
         self._state, self._rows = state, rows
-        self._tally = tally.tally_for(0)
-        self._paths = paths.PathScratch(np.zeros(0, np.int32), np.zeros(0, np.float32))
+        self._scratch = empty_scratch(0, 0)
         self.set_weights(self.DEFAULTS)
 
     def set_weights(self, weights: Weights) -> None:
@@ -65,81 +77,52 @@ class RankingHead:
 
     def scored(self, subject: Subject, now: float, among: Bools | Indices) -> tuple[Indices, Doubles]:
         items, table = self.signals(subject, now, among)
-        return items, weighted_sum(table, context_of(subject, now) @ self._genes)
+        return items, _scores(table, self._genes, subject.times, now)
 
-    def explain(self, subject: Subject, items: Indices, now: float) -> list[Explanation]:
-        parts = self.signals(subject, now, items)[1] * (context_of(subject, now) @ self._genes)[:, None]
-        by_source = influences(self._state, self._rows, subject, self._taste(subject)[0], items, parts)
-        names = [signal.name for signal in SIGNALS]
-        return [
-            Explanation(dict(zip(names, own_parts, strict=True)), own_sources)
-            for own_parts, own_sources in zip(parts.T.tolist(), by_source, strict=True)
-        ]
+    def explain(self, subject: Subject, items: Indices, now: float) -> Explanation:
+        parts = self.signals(subject, now, items)[1] * _weights_at(self._genes, subject.times, now)[:, None]
+        taste = neighbourhoods.taste_of(subject.values[-HISTORY_READ:], *self._state.taste_range)[0]
+        _, corated, sequences = self._rows.tables()
+        by_source = influences(
+            subject.items, taste, items, parts, corated, sequences, self._state.items.attributes.tokens
+        )
+        return Explanation(dict(zip(_SIGNAL_NAMES, parts, strict=True)), by_source)
 
     def signals(self, subject: Subject, now: float, among: Bools | Indices) -> tuple[Indices, Floats]:
         """Items and their [signal, item] table: for the items given, or for the best candidates under a mask."""
-        state, n_items = self._state, len(self._state.items)
-        by_item, tokens = state.ratings.by_item.lists, state.items.attributes.tokens
-        trend, span = state.ratings.trend.counts(n_items), state.taste_span
-        latest_times, mean = state.ratings.trend.times, state.mean_rating
-        rated, (taste, mood) = subject.items[-HISTORY_READ:], self._taste(subject)
-        if n_items >= len(self._tally.touched):
-            self._tally = tally.tally_for(n_items, self._tally)
-        try:
-            if len(rated):
-                self._add_history(subject, rated, taste, now, latest_times.item(-1) if len(latest_times) else now)
-            if len(rated) < _SEGMENT_BELOW and len(subject.attributes.tokens):
-                self._add_segment(subject)
-            (preferred, new_items), chosen = content.profile_and_new_items(rated, taste, tokens, by_item.length), among
-            if among.dtype == np.bool_:
-                chosen = tally.candidates(
-                    self._tally, trend.leaders, new_items, trend.counts, among.view(np.bool_), mood
-                )
-            items = chosen.view(np.int32)
-            matches = content.attribute_matches(items, rated, taste, preferred, tokens)
-            return items, signal_table(
-                self._tally,
-                items,
-                matches,
-                trend.counts,
-                latest_times,
-                by_item,
-                rated,
-                mood,
-                mean,
-                span,
-                liked_from(state.taste_range),
-            )
-        finally:
-            tally.clear(self._tally)
-
-    def _taste(self, subject: Subject) -> tuple[Floats, float]:
-        return neighbourhoods.taste_of(subject.values[-HISTORY_READ:], *self._state.taste_range)
-
-    def _add_history(self, subject: Subject, rated: Indices, taste: Floats, now: float, clock: float) -> None:
-        state, evidence, times = self._state, self._tally, subject.times[-HISTORY_READ:]
-        by_user, by_item = state.ratings.by_user.lists, state.ratings.by_item.lists
+        state, index = self._state, self._state.ratings
+        n_users, n_items = len(state.users.ids), len(state.items.ids)
+        if n_users > len(self._scratch.slot_of_user) or n_items > len(self._scratch.weight_of_item):
+            self._scratch = empty_scratch(n_users, n_items)
         similar_users, corated, sequences = self._rows.tables()
-        if len(state.users) > len(self._paths.slot_of_user) or len(state.items) > len(self._paths.weight_of_item):
-            self._paths = paths.PathScratch(
-                grown(self._paths.slot_of_user, len(state.users)), grown(self._paths.weight_of_item, len(state.items))
-            )
-        fellows = paths.find_fellows(subject.user, rated, by_item, state.users.rank, self._paths.slot_of_user)
-        paths.add_paths(evidence, *fellows, rated, taste, times, by_user, self._paths.weight_of_item)
-        neighbourhoods.add_sequences(evidence, sequences, rated, taste, times, now)
-        neighbourhoods.add_corated(evidence, corated, rated, taste)
-        # A newcomer's row may not be built yet, and is cheap to make.
-        if subject.user >= 0 and (length := similar_users.length.item(subject.user)):
-            peers = similar_users.other[subject.user, :length], similar_users.strength[subject.user, :length]
-        else:
-            peers = self._rows.peers_of(subject.user, subject.items, subject.values)
-        span = state.taste_span
-        neighbourhoods.add_peers(evidence, *peers, by_user, state.mean_rating, span, clock)
+        world = World(
+            index.by_user.lists,
+            index.by_item.lists,
+            corated,
+            sequences,
+            state.items.attributes.tokens,
+            state.users.rank,
+            index.trend.counts(n_items),
+            n_items,
+            state.mean_rating,
+            *state.taste_range,
+        )
+        choice: tuple[Any, Any] = (among, _NO_ITEMS) if among.dtype == np.bool_ else (_NO_MASK, among)
+        history = subject.user, subject.items, subject.values, subject.times
+        peers, segment = self._peers(subject, similar_users), self._segment(subject)
+        return gather(world, self._scratch, history, now, peers, segment, *choice)
 
-    def _add_segment(self, subject: Subject) -> None:
-        state = self._state
-        usable = state.n_ratings_of("user") > 0
+    def _peers(self, subject: Subject, similar_users: Neighbours) -> tuple[Indices, Floats]:
+        if subject.user >= 0 and (length := similar_users.length.item(subject.user)):
+            return similar_users.other[subject.user, :length], similar_users.strength[subject.user, :length]
+        # A newcomer's row may not be built yet, and is cheap to make.
+        return self._rows.peers_of(subject.user, subject.items, subject.values)
+
+    def _segment(self, subject: Subject) -> tuple[Indices, Floats]:
+        if len(subject.items) >= _SEGMENT_BELOW or not len(subject.attributes.tokens):
+            return _NO_SEGMENT
+        users = self._state.users
+        usable = self._state.n_ratings_of("user") > 0
         if subject.user >= 0:
             usable[subject.user] = False
-        members = most_alike(subject.attributes, usable, state.users.attributes.tokens, state.users.rank, _SEGMENT_SIZE)
-        neighbourhoods.add_segment(self._tally, *members, state.ratings.by_user.lists, *state.taste_range)
+        return most_alike(subject.attributes, usable, users.attributes.tokens, users.rank, _SEGMENT_SIZE)

@@ -92,7 +92,7 @@ class Replay:
             allowed[subject.items] = False
             items, table = self._head.signals(subject, now, allowed)
             found = np.flatnonzero(items == ratings.items[place])
-            yield Case(place, context_of(subject, now), table, found.item() if len(found) else -1)
+            yield Case(place, context_of(subject.times, now), table, found.item() if len(found) else -1)
 
 
 def prepare(cases: Iterator[Case], at_most: int, genes: Doubles, rng: np.random.Generator) -> Fitting:

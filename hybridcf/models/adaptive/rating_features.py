@@ -12,18 +12,23 @@ from hybridcf.models.evidence import (
     CENTRE,
     DEVIATION,
     MAX_LIST,
+    XX,
+    XY,
+    YY,
     Centring,
     Evidence,
+    N,
     Overlaps,
+    X,
+    Y,
     bias_of,
     bias_of_ratings,
     compare_both_sides,
     latest_raters,
     single,
 )
-from hybridcf.models.moments import XX, XY, YY, N, X, Y
 from hybridcf.models.traits import description_in
-from hybridcf.similarity.likeness import likeness
+from hybridcf.similarity.likeness import held_by, likeness
 from hybridcf.state.attributes import Tokens
 from hybridcf.state.lists import Lists
 from hybridcf.state.state import State
@@ -110,17 +115,18 @@ def _fill(
     n_own, own_bias = len(subject.values), bias_of_ratings(subject.values, centring)
     draft = np.empty((_N_FEATURES, MAX_LIST), np.float32)
     slots, history, rated_at = np.empty(MAX_LIST, np.int32), np.empty(MAX_LIST, np.int32), np.empty(MAX_LIST)
+    held_by_history = held_by(all_items, tokens[1])
     for case, item in enumerate(items):
         raters, values, raters_times = latest_raters(by_item, item, subject.user, MAX_RATERS)
         n_item = by_item.length[item] if item >= 0 else 0
         item_bias = bias_of(by_item.total[item], n_item, centring) if n_item else 0.0
         compare_both_sides(overlaps, by_user, raters, values, (own_bias, item_bias), centring)
 
-        size = 0
+        alike, size = likeness(description_in(tokens[1], item), held_by_history, tokens[1]), 0
         for slot in range(len(all_items)):
             slots[size], history[size], rated_at[size] = slot, all_items[slot], all_times[slot]
+            alike[size] = alike[slot]
             size += all_items[slot] != item
-        alike = likeness(description_in(tokens[1], item), history[:size], tokens[1])
         # The sums cover the latest raters only, so the overlap is scaled up to all of them.
         reach = np.sqrt(n_item) / max(len(raters), 1)
         own = float(n_item), own_bias, reach, times[case]
@@ -129,7 +135,7 @@ def _fill(
         )
         user_residual = _keep(cases, 2 * case + ITEM_SIDE, draft, size)
 
-        alike, rows = likeness(subject.attributes, raters, tokens[0]), overlaps.rows[: len(raters)]
+        alike, rows = likeness(subject.attributes, held_by(raters, tokens[0]), tokens[0]), overlaps.rows[: len(raters)]
         own = float(n_own), item_bias, 1 / np.sqrt(max(size, 1)), times[case]
         raters_bias = _describe(draft, overlaps.user_sums, rows, raters, by_user.length, raters_times, alike, own, 0.0)
         item_residual = _keep(cases, 2 * case + USER_SIDE, draft, len(raters))

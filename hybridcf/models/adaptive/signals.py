@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernel import Doubles, Floats, Indices, as_long, kernel
+from hybridcf.intrinsics import prefetch
+from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel
 from hybridcf.models.adaptive import tally as column
 from hybridcf.models.adaptive.tally import Tally
-from hybridcf.state.lists import Lists, first_at
+from hybridcf.state.lists import Lists, firsts_at
 from hybridcf.state.trend import WINDOWS
 
 
@@ -17,7 +18,7 @@ class Signal(NamedTuple):
     sign: int = 0  # 1 or -1: tuning may not turn it round, so that a dislike always counts for less than a like
 
 
-# The first follow the tally's columns. No default makes a list depend on the time of the request.
+# No default makes a list depend on the time of the request.
 SIGNALS = (
     Signal("path_next", 0.6),
     Signal("path_around", 0.0),
@@ -49,6 +50,16 @@ SIGNALS = (
 )
 N_SIGNALS = len(SIGNALS)
 (
+    PATH_NEXT,
+    PATH_AROUND,
+    AFTER,
+    BEFORE,
+    NEAR_SESSION,
+    NEAR_LIKED,
+    CORATED,
+    _,
+    PEERS,
+    _,
     FIRST_TREND,
     _,
     TRENDING_LIKED,
@@ -66,7 +77,12 @@ N_SIGNALS = len(SIGNALS)
     POPULARITY_SQUARED,
     AGE_HABIT,
     QUALITY_GAP,
-) = range(column.SEGMENT + 1, N_SIGNALS)
+) = range(N_SIGNALS)
+# The tally's column for each of the first signals.
+_COLUMNS = (
+    *(column.PATH_NEXT, column.PATH_AROUND, column.AFTER, column.BEFORE, column.NEAR_SESSION, column.NEAR_LIKED),
+    *(column.CORATED, column.PEERS_ACTIVE, column.PEERS, column.SEGMENT),
+)
 
 _EVEN_SHARE = np.float32(1500)  # evidence counts from about one part in this many
 _TREND_SCALE = np.array([1, 1, 1, 0.5], np.float32)
@@ -97,9 +113,34 @@ def _quality(total: float, count: int, mean: float, span: float) -> float:
 
 
 @kernel
-def _ratings_since(latest_times: Doubles, moment: float) -> int:
-    """Time in events, up to the longest trend window. In seconds, one live rating would outshine all imported ones."""
-    return len(latest_times) - first_at(latest_times, as_long(0), len(latest_times), moment)
+def _ratings_since(latest_times: Doubles, by_item: Lists, places: Longs) -> Floats:
+    """How long ago the ratings at these places were, in events, up to the longest trend window, which -1 stands for.
+
+    In seconds, one live rating would outshine all imported ones.
+    """
+    since = np.full(len(places), len(latest_times), np.float32)
+    moments, recent, count = np.empty(len(places) + 1), np.empty(len(places) + 1, np.uint32), np.uint64(0)
+    for k in range(len(places) if len(latest_times) else 0):
+        moments[count], recent[count] = by_item.time[np.uint64(max(places[k], 0))], k
+        count += np.uint64((places[k] >= 0) & (moments[count] > latest_times[0]))
+    found = np.zeros(np.int64(count), np.int64)
+    firsts_at(latest_times, found, np.full(len(found), len(latest_times)), moments)
+    for k in range(len(found)):
+        since[recent[k]] -= found[k]
+    return since
+
+
+@kernel
+def _ages(latest_times: Doubles, by_item: Lists, items: Indices) -> Floats:
+    """Since each item's first rating, or 0."""
+    firsts = np.empty(len(items), np.int64)
+    for k in range(len(items)):
+        firsts[k] = by_item.start[np.uint32(items[k])] if by_item.length[np.uint32(items[k])] else -1
+        prefetch(by_item.time, firsts[k])
+    ages = _ratings_since(latest_times, by_item, firsts)
+    for k in range(len(items)):
+        ages[k] = ages[k] / _AGE_UNIT if firsts[k] >= 0 else 0
+    return ages
 
 
 @kernel
@@ -120,30 +161,33 @@ def signal_table(
     sums, start, length, total = tally.sums, by_item.start, by_item.length, by_item.total
     flat = np.zeros(N_SIGNALS * len(chosen), np.float32)
     table = flat.reshape(N_SIGNALS, len(chosen))
-    scale = np.zeros(FIRST_TREND, np.float32)
+    scale, paced_from = np.zeros(FIRST_TREND, np.float32), np.empty(len(chosen), np.int64)
     for signal in range(FIRST_TREND):
-        if tally.mass[signal] > 1e-30:
-            scale[signal] = _EVEN_SHARE / tally.mass[signal]
+        if tally.mass[_COLUMNS[signal]] > 1e-30:
+            scale[signal] = _EVEN_SHARE / tally.mass[_COLUMNS[signal]]
 
     for k in range(len(chosen)):
         item = np.uint32(chosen[k])
         for signal in range(FIRST_TREND):
-            table[signal, k] = scale[signal] * sums[item, signal]
+            table[signal, k] = scale[signal] * sums[item, _COLUMNS[signal]]
         for window in range(len(WINDOWS)):
             table[FIRST_TREND + window, k] = _TREND_SCALE[window] * counts[item, window]
         table[ATTRIBUTES_RECENT, k], table[ATTRIBUTES_TASTE, k] = 4 * matches[0, k], 4 * matches[1, k]
         table[POPULARITY, k], table[PROFILE, k] = length[item], matches[2, k]
         table[QUALITY, k] = _quality(total[item], length[item], mean, span)
+        stop = start[item] + length[item]
+        paced_from[k] = stop - _PACE_RATINGS if counts[item, len(WINDOWS) - 1] >= _PACE_RATINGS else -1
+        prefetch(by_item.time, paced_from[k])
+        prefetch(by_item.value, stop - 1)
+    taken, ages = _ratings_since(latest_times, by_item, paced_from), _ages(latest_times, by_item, chosen)
+    for k in range(len(chosen)):
+        item = np.uint32(chosen[k])
         stop, n_liked = start[item] + length[item], 0
         for place in range(stop - counts[item, TRENDING_LIKED - FIRST_TREND], stop):
             n_liked += by_item.value[np.uint64(place)] >= liked_from
-        table[TRENDING_LIKED, k] = n_liked
-        counted, taken = min(counts[item, -1], _PACE_RATINGS), len(latest_times)
-        if counted == _PACE_RATINGS:
-            taken = _ratings_since(latest_times, by_item.time[stop - counted])
-        table[PACE, k] = WINDOWS[-1] * counted / (taken + _PACE_DAMPING)
-        if length[item]:
-            table[AGE, k] = _ratings_since(latest_times, by_item.time[start[item]]) / _AGE_UNIT
+        counted = min(counts[item, len(WINDOWS) - 1], _PACE_RATINGS)
+        table[TRENDING_LIKED, k], table[AGE, k] = n_liked, ages[k]
+        table[PACE, k] = WINDOWS[-1] * counted / (taken[k] + _PACE_DAMPING)
     signed_log1p(flat[: (AGE + 1) * len(chosen)])
     for k in range(len(chosen)):
         table[POPULARITY_SQUARED, k] = table[POPULARITY, k] ** 2 / 10
@@ -158,24 +202,24 @@ def signal_table(
 def _compare_with_habits(
     table: Floats, chosen: Indices, latest_times: Doubles, by_item: Lists, items: Indices, mean: float, span: float
 ) -> None:
-    start, length, total = by_item.start, by_item.length, by_item.total
+    length, total, ages = by_item.length, by_item.total, _ages(latest_times, by_item, items[-_HABIT_DEPTH:])
     usual_age, usual_quality, weights = 0.0, 0.0, 0.0
-    for back in range(min(len(items), _HABIT_DEPTH)):
+    for back in range(len(ages)):
         rated, weight = items[-1 - back], 0.8**back
-        if length[rated]:
-            usual_age += weight * np.log1p(_ratings_since(latest_times, by_item.time[start[rated]]) / _AGE_UNIT)
+        usual_age += weight * np.log1p(ages[-1 - back])
         usual_quality += weight * _quality(total[rated], length[rated], mean, span)
         weights += weight
+    usual_age, usual_quality = usual_age / weights / 4, usual_quality / weights
     for k, item in enumerate(chosen):
         table[NEW_ITEM_MATCH, k] = table[ATTRIBUTES_TASTE, k] / (1 + length[item])
-        table[AGE_HABIT, k] = table[AGE, k] * usual_age / weights / 4
-        table[QUALITY_GAP, k] = abs(table[QUALITY, k] - usual_quality / weights)
+        table[AGE_HABIT, k] = table[AGE, k] * usual_age
+        table[QUALITY_GAP, k] = abs(table[QUALITY, k] - usual_quality)
 
 
 @kernel
 def _weigh_opinions(table: Floats, chosen: Indices, sums: Floats, scale: Floats, mood: float) -> None:
     """An opinion is a weighted mean, times the strength of the evidence that it is the mean of."""
-    by_rows, by_paths = scale[column.CORATED], scale[column.PATH_NEXT]
+    by_rows, by_paths = scale[CORATED], scale[PATH_NEXT]
     for k in range(len(chosen)):
         item = np.uint32(chosen[k])
         overlap, path = sums[item, column.CORATED] + 1e-30, sums[item, column.PATH_NEXT]
@@ -183,15 +227,15 @@ def _weigh_opinions(table: Floats, chosen: Indices, sums: Floats, scale: Floats,
         # How the subject liked the items that point here. Those count as alike, unless their raters disagreed.
         liking = by_rows * sums[item, column.CORATED_TASTE] + by_paths * sums[item, column.PATH_TASTE]
         liking = (liking + _MOOD_EVIDENCE * mood) / (by_rows * overlap + by_paths * path + _MOOD_EVIDENCE)
-        by_items = max(table[column.CORATED, k], table[column.PATH_NEXT, k], table[column.AFTER, k])
-        table[DISLIKED_SOURCE, k] = min(1, max(0, -1.5 * (liking + agreement))) * max(by_items, table[column.PEERS, k])
-        table[AGREEMENT, k] = 4 * agreement * table[column.CORATED, k]
-        table[column.PEERS, k] *= 2 * sums[item, column.PEERS_TASTE] / (sums[item, column.PEERS] + 1e-30)
+        by_items = max(table[CORATED, k], table[PATH_NEXT, k], table[AFTER, k])
+        table[DISLIKED_SOURCE, k] = min(1, max(0, -1.5 * (liking + agreement))) * max(by_items, table[PEERS, k])
+        table[AGREEMENT, k] = 4 * agreement * table[CORATED, k]
+        table[PEERS, k] *= 2 * sums[item, column.PEERS_TASTE] / (sums[item, column.PEERS] + 1e-30)
 
 
 @kernel
-def weighted_sum(table: Floats, weights: Doubles) -> Doubles:
-    """Signal by signal, so that items with equal signals get exactly equal scores."""
+def weighted_sum(table: Floats | Doubles, weights: Doubles) -> Doubles:
+    """Row by row, so that items with equal signals get exactly equal scores."""
     scores = np.zeros(table.shape[1])
     for signal in range(len(weights)):
         weight = weights[signal]

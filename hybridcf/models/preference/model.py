@@ -51,9 +51,8 @@ class PreferenceModel(Model):
     def score(self, subject: Subject, items: Indices, now: float) -> Doubles:
         return sum(self._signals(subject, items).values(), np.zeros(len(items)))
 
-    def explain(self, subject: Subject, items: Indices, now: float) -> list[Explanation]:
-        signals = self._signals(subject, items)
-        return [Explanation({name: part.item(k) for name, part in signals.items()}, {}) for k in range(len(items))]
+    def explain(self, subject: Subject, items: Indices, now: float) -> Explanation:
+        return Explanation(self._signals(subject, items))
 
     def tune(self, window: TuningWindow, rng: np.random.Generator, deadline: float) -> Round:
         return run_round(window, self._pools.names, self._genes(self.weights)[0], rng, deadline)

@@ -102,7 +102,7 @@ class Pools:
         by_item = state.ratings.by_item.lists
         users = _latest_raters(by_item, subject.items[-_SOURCE_ITEMS:], is_free, MAX_POOL)
         if len(users) < MAX_POOL:
-            counts, trending = state.ratings.trend.counts(len(state.items))
+            counts, trending, _ = state.ratings.trend.counts(len(state.items))
             trending = trending[np.lexsort((state.items.rank[trending], counts[trending, 2]))][-_SOURCE_ITEMS:]
             users = np.concatenate((users, _latest_raters(by_item, trending, is_free, MAX_POOL - len(users))))
         return users

@@ -88,8 +88,10 @@ class ThresholdModel(Model):
         items = most_rated(self.state, allowed)
         return items, self.predict(subject, items, now)
 
-    def explain(self, subject: Subject, items: Indices, now: float) -> list[Explanation]:
-        return [self._explain(subject, item) for item in items.reshape(-1, 1)]
+    def explain(self, subject: Subject, items: Indices, now: float) -> Explanation:
+        signals, pulls = zip(*(self._explain(subject, item) for item in items.reshape(-1, 1)), strict=True)
+        by_name = {name: np.array([own[name] for own in signals]) for name in signals[0]}
+        return Explanation(by_name, np.array(pulls, np.float64)[:, ::-1])
 
     def tune(self, window: TuningWindow, rng: np.random.Generator, deadline: float) -> Round:
         places, size = affordable_places(window, rng, max_cases=10_000, max_neighbours=4_000_000, max_raters=MAX_LIST)
@@ -117,7 +119,8 @@ class ThresholdModel(Model):
     def _predict(self, cases: Cases) -> Doubles:
         return predict_cases(cases, self._genes, self._k_nearest, self.state.seen_range)[:, 0].astype(np.float64)
 
-    def _explain(self, subject: Subject, item: Indices) -> Explanation:
+    def _explain(self, subject: Subject, item: Indices) -> tuple[dict[str, float], Floats]:
+        """The parts of one score, and the pull of each of the subject's ratings."""
         cases, genes = self._layout.of(self.state, subject, item), self._genes[0].astype(np.float32)
         shares = genes.item(4), 1 - genes.item(4)
         signals: dict[str, float] = {}
@@ -132,7 +135,5 @@ class ThresholdModel(Model):
                 f"{name}_mean": shares[side] * cases.means.item(0, side),
                 f"similar_{name}s": float(pulls.sum()),
             }
-        if abs(clipped := self._predict(cases).item() - sum(signals.values())) > 1e-4:
-            signals["end_of_scale"] = clipped
-        skipped = len(subject.items) - len(pulls)
-        return Explanation(signals, {skipped + slot: pulls.item(slot) for slot in np.flatnonzero(pulls).tolist()})
+        clipped = self._predict(cases).item() - sum(signals.values())
+        return signals | {"end_of_scale": clipped if abs(clipped) > 1e-4 else 0.0}, pulls

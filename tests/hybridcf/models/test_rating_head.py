@@ -17,7 +17,7 @@ from hybridcf.models.adaptive.rating_genes import (
     UNTUNED,
     VOTES,
 )
-from hybridcf.similarity.likeness import likeness
+from hybridcf.similarity.likeness import held_by, likeness
 from hybridcf.tuning.promotion import wins
 from hybridcf.tuning.window import TuningWindow
 from tests.hybridcf.models.worlds import engine_with, errors_on, learnt, random_world
@@ -32,11 +32,12 @@ def describe(values, times, registry, own, other, now):
     shared = is_rated[rows] & is_rated[own]
     x, y, n = np.where(shared, residuals[own], 0), np.where(shared, residuals[rows], 0), shared.sum(axis=1)
     gaps, size, attributes = np.abs(now - times[rows, other]), max(len(rows), 1), registry.attributes
+    held = held_by(rows.astype(np.int32), attributes.tokens)
     features = {
         "correlation": (x * y).sum(1) / np.sqrt(((x * x).sum(1) + 50) * ((y * y).sum(1) + 50)),
         "overlap": np.sqrt(n / np.sqrt(counts[rows] * max(counts[own], 1))),
         "popularity": np.log1p(counts[rows]) / 5,
-        "attributes": likeness(attributes.description_of(own), rows.astype(np.int32), attributes.tokens),
+        "attributes": likeness(attributes.description_of(own), held, attributes.tokens),
         "same_sitting": 60 / (60 + gaps),
         "recency": (1 + gaps) ** -0.125,
         "disagreement": (((x - y) ** 2).sum(1) - 1.5 * n) / (n + 5),

@@ -13,7 +13,7 @@ def test_windows_count_the_latest_standing_ratings_whatever_their_order_and_with
     def apply(chosen, rating):
         state.rate(users[chosen], items[chosen], np.full(len(chosen), rating), times[chosen])
         standing[chosen] = not np.isnan(rating)
-        counts, leaders = state.ratings.trend.counts(len(state.items))
+        counts, leaders, _ = state.ratings.trend.counts(len(state.items))
         latest = state.items.find(items[standing])
         expected = np.stack([np.bincount(latest[-window:], minlength=len(counts)) for window in WINDOWS], axis=1)
         np.testing.assert_array_equal(counts, expected)
