@@ -49,3 +49,18 @@ def kernel(function: Function) -> Function:
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered, so that its loops use SIMD. NaN keeps its meaning."""
     return _compiled(function, fastmath={"reassoc", "contract", "arcp", "nsz", "afn"})
+
+
+def with_fixed_types(compiled: Function) -> Function:
+    """For a kernel that takes dozens of arrays: the types of the first call are assumed of all later ones.
+
+    Working them out costs numba several times as much as the call itself.
+    """
+    entry: Any = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or cast(Any, compiled).compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return cast(Function, call)

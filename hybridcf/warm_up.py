@@ -25,6 +25,7 @@ def warm_up() -> None:
     engine.rate(0, 0, None)
     engine.erase_user(_N_USERS - 1)
     engine.rows.install(engine.rows.build(engine.rows.keys()[:2], 1.0))
+    engine.status()
     engine.tune()
     for model in engine.models:
         engine.recommend(1, explain=True, diversity=0.5, model=model)

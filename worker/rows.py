@@ -22,6 +22,7 @@ HEAVY_EVENTS_PER_S, HEAVY_SHARE = 2000, 0.2
 REST_UNDER_TRAFFIC, REST_IN_BACKLOG, REST_IN_SWEEP = 3, 30, 50
 SWEEP_EVERY_S = 60.0
 _RATE_WINDOW_S = 0.1
+_MOST_IN_AN_ENTRY = 4000
 
 
 class RowRefresher:
@@ -43,18 +44,15 @@ class RowRefresher:
         if self._replica.must_reload or now - self._worked_at < rest * self._worked_s:
             return await asyncio.sleep(0.01)
         rows, is_heavy = copy.engine.rows, self._rate > HEAVY_EVENTS_PER_S
-        if rows.n_stale and (due := self._mine(rows.due(HEAVY_SHARE if is_heavy else 0.0))).size:
+        n_stale, share = rows.n_stale, HEAVY_SHARE if is_heavy else 0.0
+        if n_stale and (due := rows.due(share, _MOST_IN_AN_ENTRY, self._membership.share)).size:
             await self._refresh(copy, due, ENTRY_S)
         elif now - self._worked_at > REST_IN_SWEEP * self._worked_s and self._is_sweeping(copy):
             self._sweep = self._sweep[await self._refresh(copy, self._sweep, ENTRY_S / 8) :]
-        elif is_heavy or rows.n_stale:
+        elif is_heavy or n_stale:
             await asyncio.sleep(_RATE_WINDOW_S / 2)
         else:
             await self._replica.changed(0.25)
-
-    def _mine(self, keys: Keys) -> Keys:
-        place, n_workers = self._membership.share
-        return keys if n_workers == 1 else keys[(keys >> 1) % n_workers == place]
 
     def _is_sweeping(self, copy: Copy) -> bool:
         """A pass over every row picks up drift from others' events. With no new events, none begins."""
@@ -62,7 +60,7 @@ class RowRefresher:
             self._sweep_of, self._sweep, self._sweep_began_with = copy, self._sweep[:0], -1
         is_time = time.monotonic() - self._sweep_began_at > SWEEP_EVERY_S
         if not self._sweep.size and is_time and copy.n_events != self._sweep_began_with:
-            self._sweep = self._mine(copy.engine.rows.keys())
+            self._sweep = copy.engine.rows.keys(self._membership.share)
             self._sweep_began_at, self._sweep_began_with = time.monotonic(), copy.n_events
         return bool(self._sweep.size)
 

@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from hybridcf.answering.selection import TIER, Ranker
-from hybridcf.kernel import Bools, Doubles, Floats, Indices, kernel
+from hybridcf.kernel import Bools, Doubles, Floats, Indices, as_long, kernel
 from hybridcf.messages.events import Side
 from hybridcf.models.base import Explanation, Model, Subject
 from hybridcf.similarity.likeness import held_by, likeness, most_alike
@@ -125,7 +125,7 @@ class Audience(SumOfParts):
 def _opinions(by_item: Lists, items: Indices, weights: Doubles, neutral: float, n_users: int) -> Doubles:
     """By user: the weighted sum of how much they liked these items, and the sum of those weights."""
     opinions = np.zeros((n_users, 2))
-    firsts, stops = latest_runs(by_item, items, _LATEST_RATERS)
+    firsts, stops = latest_runs(by_item, items, as_long(_LATEST_RATERS))
     for k, weight in enumerate(weights):
         for place in range(firsts[k], stops[k]):
             rater = np.uint32(by_item.other[place])

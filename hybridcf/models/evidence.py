@@ -15,7 +15,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from hybridcf.intrinsics import add_to_row, prefetch_run
+from hybridcf.intrinsics import add_to_row, prefetch, prefetch_run
 from hybridcf.kernel import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel
 from hybridcf.models.base import Subject
 from hybridcf.state.lists import Lists, latest_runs
@@ -186,11 +186,12 @@ def compare_users(overlaps: Overlaps, by_user: Lists, users: Indices, own_bias: 
     if sizes[_N_ROWS] + len(users) > _MAX_ROWS or sizes[_N_SHARED] + len(users) * sizes[_N_SLOTS] > _MAX_SHARED:
         _forget_rows(overlaps)
     _, length, total, other, value, _ = by_user
-    firsts, stops = latest_runs(by_user, users, MAX_LIST)
+    firsts, stops = latest_runs(by_user, users, as_long(MAX_LIST))
     places = np.empty(MAX_LIST + 1, np.uint64)
     for k, user in enumerate(users):
         if k + _AHEAD < len(users) and not row_of_user[users[k + _AHEAD]]:
             ahead = as_long(firsts[k + _AHEAD]), as_long(stops[k + _AHEAD])
+            prefetch(total, users[k + _AHEAD])
             prefetch_run(other, *ahead)
             prefetch_run(value, *ahead)
         if not row_of_user[user]:

@@ -10,6 +10,7 @@ import numpy as np
 from hybridcf.kernel import Bools, Floats, Indices, Longs, kernel
 from hybridcf.messages.events import Side
 from hybridcf.messages.limits import MAX_LIST_LENGTH
+from hybridcf.similarity.best import roughly_best
 from hybridcf.similarity.builders import Scratch, overlap_row, sequence_row
 from hybridcf.similarity.table import Neighbours, drop_neighbours, empty_table, grown_table, pack_row, unpack_row
 from hybridcf.state.growth import Enlargement, grown
@@ -25,6 +26,9 @@ SEQUENCE_SOURCES = 500
 _WIDE_SOURCES, _WIDE_ENTRIES = 300, 150_000  # the same for a row that a request asks for
 # A row is due when its waiting events come to this share of the ratings that it is built from.
 DUE_SHARE = 0.1
+
+Part = tuple[int, int]  # (k, n): every nth index from k on
+ALL: Part = 0, 1
 
 _BUILT_AT = struct.Struct("<q")
 
@@ -93,24 +97,24 @@ class SimilarityRows:
 
     @property
     def n_stale(self) -> int:
-        return sum(int(np.count_nonzero(self._waiting(side))) for side in (USER, ITEM))
+        return sum(_count_stale(*self._progress(side)) for side in (USER, ITEM))
 
-    def keys(self) -> Longs:
+    def keys(self, part: Part = ALL) -> Longs:
         """Of every user and item with a rating."""
-        users, items = (np.flatnonzero(self._state.n_ratings_of(side)) for side in _SIDES)
+        first, step = part
+        users, items = (first + step * np.flatnonzero(self._state.n_ratings_of(side)[first::step]) for side in _SIDES)
         return np.concatenate([2 * users + USER, 2 * items + ITEM])
 
-    def due(self, share: float) -> Longs:
+    def due(self, share: float, limit: int | None = None, part: Part = ALL) -> Longs:
         """The stale rows whose waiting events are at least `share` of their ratings, most changed first."""
-        keys, shares = [], []
-        for side in (USER, ITEM):
-            waiting = self._waiting(side)
-            stale = np.flatnonzero(waiting)
-            keys.append(2 * stale + side)
-            shares.append(waiting[stale] / np.clip(self._state.n_ratings_of(_SIDES[side])[stale], 1, _SOURCES[side]))
-        all_shares = np.concatenate(shares)
-        chosen = np.flatnonzero(all_shares >= share)
-        return np.concatenate(keys)[chosen[np.argsort(-all_shares[chosen], kind="stable")]]
+        found = [
+            _due(side, *self._progress(side), self._state.n_ratings_of(name), float(share), part)
+            for side, name in enumerate(_SIDES)
+        ]
+        keys, shares = map(np.concatenate, zip(*found, strict=True))
+        chosen = roughly_best(shares, len(keys) if limit is None else limit)
+        most_changed: Longs = keys[chosen[np.argsort(-shares[chosen], kind="stable")[:limit]]]
+        return most_changed
 
     def refresh(self, users: Indices, items: Indices, share: float = DUE_SHARE) -> None:
         """Rebuild, in place, those of these rows that are due at `share`. A negative share rebuilds them all."""
@@ -189,10 +193,10 @@ class SimilarityRows:
     def _changes(self, side: int) -> Longs:
         return self._state.ratings.item_changes if side == ITEM else self._state.ratings.user_changes
 
-    def _waiting(self, side: int) -> Longs:
+    def _progress(self, side: int) -> tuple[Longs, Longs]:
+        """Each entity's count of changes, and the count that its row was built at."""
         self.hold_entities()
-        size = len(self._state.registry(_SIDES[side]))
-        return self._changes(side)[:size] - self.sides[side].built_at[:size]
+        return self._changes(side)[: self._n_held[side]], self.sides[side].built_at
 
     def _drop_erased(self, side: int, rows: Indices) -> None:
         counts = self._state.n_ratings_of(_SIDES[side])
@@ -223,6 +227,27 @@ _SIDES: tuple[Side, Side] = "user", "item"
 _SOURCES = USER_SOURCES, SEQUENCE_SOURCES
 _OVERLAP_SOURCES = USER_SOURCES, ITEM_SOURCES
 _REACH = USER_REACH, ITEM_REACH
+
+
+@kernel
+def _count_stale(changes: Longs, built_at: Longs) -> int:
+    count = 0
+    for idx in range(len(changes)):
+        count += changes[idx] != built_at[idx]
+    return count
+
+
+@kernel
+def _due(
+    side: int, changes: Longs, built_at: Longs, n_ratings: Indices, share: float, part: Part
+) -> tuple[Longs, Floats]:
+    """Keys, and the share of its ratings that each one's waiting events come to."""
+    keys, shares, count = np.empty(len(changes) + 1, np.int64), np.empty(len(changes) + 1, np.float32), 0
+    for idx in range(part[0], len(changes), part[1]):
+        waiting, n_sources = changes[idx] - built_at[idx], min(max(n_ratings[idx], 1), _SOURCES[side])
+        keys[np.uint64(count)], shares[np.uint64(count)] = 2 * idx + side, waiting / n_sources
+        count += (waiting > 0) & (waiting / n_sources >= share)
+    return keys[:count], shares[:count]
 
 
 @kernel

@@ -153,7 +153,8 @@ def firsts_at(time: Doubles, places: Longs, sizes: Longs, moments: Doubles) -> N
         for k in range(len(places)):
             place, half = places[k], sizes[k] >> 1
             size = sizes[k] - half
-            place += half * (time[np.uint64(place + half)] < moments[k])
+            # The sign bit as a mask, because a comparison is compiled to a branch. Adding 0 makes -0 positive.
+            place += half & np.float64(time[np.uint64(place + half)] - moments[k] + 0.0).view(np.int64) >> 63
             places[k], sizes[k] = place, size
             prefetch(time, place + (size >> 1))
         longest -= longest >> 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs, kernel
+from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs, kernel, with_fixed_types
 from hybridcf.messages.values import LIKED_FROM
 from hybridcf.models.adaptive import content, neighbourhoods, paths
 from hybridcf.models.adaptive.signals import signal_table
@@ -47,6 +47,7 @@ def empty_scratch(n_users: int, n_items: int) -> Scratch:
     return Scratch(empty_tally(n_items), np.zeros(n_users, np.int32), np.zeros(n_items, np.float32))
 
 
+@with_fixed_types
 @kernel
 def gather(
     world: World,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hybridcf.intrinsics import add_to_row, prefetch_run
-from hybridcf.kernel import Doubles, Floats, Indices, kernel
+from hybridcf.kernel import Doubles, Floats, Indices, as_long, kernel, vector_kernel
 from hybridcf.models.adaptive import tally as column
 from hybridcf.models.adaptive.tally import Tally
 from hybridcf.similarity.builders import SESSION_SECONDS
@@ -13,7 +13,7 @@ from hybridcf.state.lists import Lists, latest_runs, prefetch_entries
 SEQUENCE_DEPTH, CORATED_DEPTH = 30, 60  # how many of the subject's latest ratings are read
 PEER_DEPTH = 60  # and of each other person's
 DECAY = np.float32(0.92)  # for each place further back
-_ACTIVE_SECONDS = 3 * 86_400.0
+_PER_ACTIVE_SECOND = np.float32(1 / (3 * 86_400))  # a rating counts half after three days
 _AHEAD = 2  # rows that are being fetched while one is read
 
 
@@ -90,19 +90,30 @@ def add_peers(
     """What similar users have rated, how lately, and what those who agree with the subject thought of it."""
     sums, has_evidence, mass = tally
     others, values, times = by_user.other, by_user.value, by_user.time
-    firsts, stops = latest_runs(by_user, peers, PEER_DEPTH)
+    active = np.empty(PEER_DEPTH, np.float32)
+    firsts, stops = latest_runs(by_user, peers, as_long(PEER_DEPTH))
     for k in range(len(peers)):
         prefetch_entries(by_user, firsts[min(k + _AHEAD, len(peers) - 1)], stops[min(k + _AHEAD, len(peers) - 1)])
-        weight, total_active = strengths[k, 0] * strengths[k, 0], np.float32(0)
-        constant, of_opinion = (weight, 0, 0, 0), (0, 0, 4 * weight * strengths[k, 1] / span, 0)
+        weight, total_active = strengths[k, 0] * strengths[k, 0], _activity(times, firsts[k], stops[k], clock, active)
+        constant, of_active = (weight, 0, 0, 0), (0, weight, 0, 0)
+        of_opinion = (0, 0, 4 * weight * strengths[k, 1] / span, 0)
         for place in range(firsts[k], stops[k]):
             item, opinion = np.uint32(others[place]), values[place] - np.float32(mean)
-            active = weight / np.float32(1 + abs(clock - times[place]) * (1 / _ACTIVE_SECONDS))
-            add_to_row(sums, item, column.PEERS, ((1, constant), (active, (0, 1, 0, 0)), (opinion, of_opinion)))
+            lately = active[place - firsts[k]]
+            add_to_row(sums, item, column.PEERS, ((1, constant), (lately, of_active), (opinion, of_opinion)))
             has_evidence[item] = 1
-            total_active += active
         mass[column.PEERS] += weight * (stops[k] - firsts[k])
-        mass[column.PEERS_ACTIVE] += total_active
+        mass[column.PEERS_ACTIVE] += weight * total_active
+
+
+@vector_kernel
+def _activity(times: Doubles, first: np.uint64, stop: np.uint64, clock: float, active: Floats) -> np.float32:
+    """Write how recent each of these times is, from 1 down to 0, and return the sum."""
+    total = np.float32(0)
+    for k in range(stop - first):
+        active[k] = np.float32(1) / (np.float32(1) + abs(np.float32(clock - times[first + k])) * _PER_ACTIVE_SECOND)
+        total += active[k]
+    return total
 
 
 @kernel
@@ -110,7 +121,7 @@ def add_segment(tally: Tally, members: Indices, likeness: Floats, by_user: Lists
     """What people with similar attributes have liked, less what they have disliked."""
     sums, has_evidence, mass = tally
     others, values, middle, total = by_user.other, by_user.value, np.float32((low + high) / 2), np.float32(0)
-    firsts, stops = latest_runs(by_user, members, PEER_DEPTH)
+    firsts, stops = latest_runs(by_user, members, as_long(PEER_DEPTH))
     for k in range(len(members)):
         prefetch_entries(by_user, firsts[min(k + _AHEAD, len(members) - 1)], stops[min(k + _AHEAD, len(members) - 1)])
         for place in range(firsts[k], stops[k]):

@@ -6,7 +6,7 @@ It reads the rating index and no similarity row, so it is never stale.
 import numpy as np
 
 from hybridcf.intrinsics import add_to_row, prefetch_run
-from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel
+from hybridcf.kernel import Doubles, Floats, Indices, Longs, as_long, kernel
 from hybridcf.models.adaptive import tally as column
 from hybridcf.models.adaptive.tally import Tally
 from hybridcf.similarity.best import best_in_any_order
@@ -58,7 +58,7 @@ def find_fellows(
         promise[slot_of_user[user]] = 0
     for fellow in fellows[1:count]:
         slot_of_user[fellow] = 0
-    best = best_in_any_order(promise[1:count], fellows[1:count], rank, N_FELLOWS)
+    best = best_in_any_order(promise[1:count], fellows[1:count], rank, as_long(N_FELLOWS))
     found, found_anchors, found_times = (
         np.empty(len(best), np.int32),
         np.empty(len(best), np.int32),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel, vector_kernel
+from hybridcf.kernel import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel
 from hybridcf.models.adaptive.rating_genes import N_CONTEXTS, N_TERMS
 from hybridcf.models.base import Subject
 from hybridcf.models.evidence import (
@@ -117,7 +117,7 @@ def _fill(
     slots, history, rated_at = np.empty(MAX_LIST, np.int32), np.empty(MAX_LIST, np.int32), np.empty(MAX_LIST)
     held_by_history = held_by(all_items, tokens[1])
     for case, item in enumerate(items):
-        raters, values, raters_times = latest_raters(by_item, item, subject.user, MAX_RATERS)
+        raters, values, raters_times = latest_raters(by_item, item, subject.user, as_long(MAX_RATERS))
         n_item = by_item.length[item] if item >= 0 else 0
         item_bias = bias_of(by_item.total[item], n_item, centring) if n_item else 0.0
         compare_both_sides(overlaps, by_user, raters, values, (own_bias, item_bias), centring)

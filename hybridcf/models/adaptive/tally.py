@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hybridcf.intrinsics import CACHE_LINE, lowest_bit
-from hybridcf.kernel import Bools, Floats, Indices, kernel, vector_kernel
+from hybridcf.intrinsics import CACHE_LINE, lowest_bit, prefetch
+from hybridcf.kernel import Bools, Floats, Indices, as_long, kernel, vector_kernel
 from hybridcf.similarity.best import roughly_best
 from hybridcf.state.trend import WINDOWS
 
@@ -21,8 +21,10 @@ N_CANDIDATES = 250
 # What a column's share of its mass is worth when candidates are chosen. Tuning does not move these.
 _MERIT = np.zeros(N_COLUMNS, np.float32)
 _MERIT[[PATH_NEXT, AFTER, NEAR_SESSION, CORATED, PEERS, SEGMENT]] = 3, 1, 1, 1.5, 1, 1.5
+_JUDGED_BY = (*np.flatnonzero(_MERIT).tolist(), FAVOURED)
 _TREND_MERIT = np.array([0.05, 0.5, 1, 1], np.float32) / np.array(WINDOWS, np.float32)
 _LEAST_MERIT, _FAVOURED_MERIT = np.float32(1e-8), np.float32(0.01)
+_AHEAD = 16  # items whose trend counts are being fetched
 _FLAGS_A_STEP = 64
 # Multiplying eight bytes of 0 or 1 by this gathers them as the bits of the top byte.
 _GATHER_BITS = np.uint64(0x0102040810204080)
@@ -83,13 +85,14 @@ def candidates(tally: Tally, touched: Indices, counts: Indices, allowed: Bools, 
     merits, eligible, count = np.empty(len(touched), np.float32), np.empty(len(touched), np.int32), np.uint64(0)
     for place in range(len(touched)):
         row, merit = np.uint32(touched[place]), _LEAST_MERIT
-        for column in (PATH_NEXT, FAVOURED, AFTER, NEAR_SESSION, CORATED, SEGMENT, PEERS):
+        prefetch(counts, len(WINDOWS) * touched[min(place + _AHEAD, len(touched) - 1)])
+        for column in _JUDGED_BY:
             merit += worth[column] * sums[row, column]
         for window in range(len(WINDOWS)):
             merit += _TREND_MERIT[window] * np.float32(counts[row, window])
         merits[count], eligible[count] = max(merit, np.float32(0)), row
         count += np.uint64(allowed[row])
-    chosen = roughly_best(merits[: np.int64(count)], N_CANDIDATES)
+    chosen = roughly_best(merits[: np.int64(count)], as_long(N_CANDIDATES))
     for place in range(len(chosen)):
         chosen[place] = eligible[chosen[place]]
     return chosen

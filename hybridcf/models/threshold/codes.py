@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hybridcf.intrinsics import prefetch
 from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel
 from hybridcf.models.traits import AGE, GENDER, GENRE, NameSummary, first_number
 from hybridcf.state.attributes import Description, Tokens
@@ -62,6 +63,7 @@ def coded(entities: Indices, tokens: Tokens, codes: Doubles) -> Coded:
     size = 0
     for entity in entities:
         size += length[entity]
+        prefetch(held, start[entity])
     first, kept, flags = np.zeros(len(entities) + 1, np.int64), np.empty(size, np.int32), np.zeros(len(entities))
     size = 0
     for k, entity in enumerate(entities):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel, vector_kernel
+from hybridcf.kernel import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel
 from hybridcf.models.base import Subject
 from hybridcf.models.evidence import (
     DEVIATION,
@@ -97,7 +97,7 @@ def _fill(
     history, own_bias, unit = subject.items[-MAX_LIST:], bias_of_ratings(subject.values, centring), centring.unit
     coded_history = coded(history, tokens[1], codes[1])
     for case, item in enumerate(items):
-        raters, values, _ = latest_raters(by_item, item, subject.user, MAX_LIST)
+        raters, values, _ = latest_raters(by_item, item, subject.user, as_long(MAX_LIST))
         n_ratings = by_item.length[item] if item >= 0 else 0
         item_bias = bias_of(by_item.total[item], n_ratings, centring) if n_ratings else 0.0
         compare_both_sides(overlaps, by_user, raters, values, (own_bias, item_bias), centring)
