@@ -21,22 +21,23 @@ AT_ONCE = float("inf")
 PATIENCE_S = 600
 
 Fields = dict[str, Any]
+Record = tuple[str, str, bytes]  # a topic, a key and a value
 
 
-def ratings_of(data: Dataset) -> Iterator[tuple[str, str, bytes]]:
+def ratings_of(data: Dataset) -> Iterator[Record]:
     for user_id, item_id, rating, moment in zip(data.user_ids, data.item_ids, data.ratings, data.times, strict=True):
         event = {"user_id": user_id, "item_id": item_id, "rating": float(rating), "timestamp": float(moment)}
         yield "ratings", user_id, encode(event)
 
 
-def catalogue_of(data: Dataset) -> Iterator[tuple[str, str, bytes]]:
+def catalogue_of(data: Dataset) -> Iterator[Record]:
     for user_id, attributes in data.users.items():
         yield "users", user_id, encode({"user_id": user_id, "attributes": attributes})
     for item_id, item in data.items.items():
         yield "items", item_id, encode({"item_id": item_id, "title": item.title, "attributes": item.attributes or {}})
 
 
-def publish(settings: Settings, records: Iterable[tuple[str, str, bytes]], per_second: float = AT_ONCE) -> None:
+def publish(settings: Settings, records: Iterable[Record], per_second: float = AT_ONCE) -> None:
     producer = Producer({"bootstrap.servers": settings.kafka, "log_level": 0})
     started = time.perf_counter()
     for k, (topic, key, value) in enumerate(records):
@@ -50,7 +51,7 @@ def publish(settings: Settings, records: Iterable[tuple[str, str, bytes]], per_s
 
 
 @contextmanager
-def publishing(settings: Settings, records: Iterable[tuple[str, str, bytes]], per_second: float) -> Iterator[None]:
+def publishing(settings: Settings, records: Iterable[Record], per_second: float) -> Iterator[None]:
     """From another process, so that the load does not hold up whoever is timing."""
     process = multiprocessing.get_context("fork").Process(target=publish, args=(settings, records, per_second))
     process.start()

@@ -34,6 +34,8 @@ BUSY_AFTER_S, OVERDUE_S = 10.0, 20.0
 # A worker that is still behind a fold by then has to reload.
 FOLLOWERS_S = 10.0
 TIMEOUT_S = 300.0
+# Seconds of rest for each second that a fold took, and for each that its fork held requests up.
+_REST_PER_FOLD, _REST_PER_FORK = 4, 250
 _STAGED_TTL_S = 30
 _STAGED_CHUNK_BYTES = 1 << 20
 _HASHES = (*TABLES, "profiles", "user-ids", "user-index", "item-ids", "item-index")
@@ -66,8 +68,10 @@ class Folder:
         now, waited_s = time.monotonic(), self._membership.unfolded_s
         if now < self._not_before:
             return False
-        is_quiet = now - self._replica.changed_at > QUIET_S
-        return waited_s > OVERDUE_S or ((is_quiet or waited_s > BUSY_AFTER_S) and not self._replica.has_backlog)
+        # Profiles and erasures should reach Redis soon. The rows of a sweep, which goes on for minutes, can wait.
+        copy = self._replica.copy
+        is_wanted = now - self._replica.changed_at > QUIET_S and copy.n_events != copy.n_events_folded
+        return waited_s > OVERDUE_S or ((is_wanted or waited_s > BUSY_AFTER_S) and not self._replica.has_backlog)
 
     async def _trim(self, head: Head) -> None:
         if self._awaited != head.folded:
@@ -78,7 +82,7 @@ class Folder:
             await self._store.trim(head.folded)
 
     async def _fold(self, head: Head) -> None:
-        copy, started = self._replica.copy, time.monotonic()
+        copy, started, fork_s = self._replica.copy, time.monotonic(), 0.0
         if number(head.folded) < copy.base:
             # Redis has lost a fold, and this copy no longer knows what was in it.
             self._replica.must_reload = True
@@ -90,12 +94,15 @@ class Folder:
                 copy.unfolded_records.append(copy.records.take_changed())
                 copy.unfolded_profiles.append(copy.engine.take_changed_profiles())
                 child = Child(lambda: write_fold(self._store.settings, copy, head), niceness=5)
+                n_events, fork_s = copy.n_events, child.fork_s
             if await child.result(TIMEOUT_S):
                 copy.base, copy.unfolded_records, copy.unfolded_profiles = position, [], []
+                copy.n_events_folded = n_events
         except ChildError as error:
             log.warning("Could not fold the journal, and will try again: %s", error)
         ended = time.monotonic()
-        self._not_before = ended + min(max(1.0, 4 * (ended - started)), BUSY_AFTER_S)
+        rest_s = max(1.0, _REST_PER_FOLD * (ended - started), _REST_PER_FORK * fork_s)
+        self._not_before = ended + min(rest_s, BUSY_AFTER_S)
 
 
 def write_fold(settings: Settings, copy: Copy, head: Head) -> bool:

@@ -42,7 +42,7 @@ class Copy:
         self.records.load(tables)
         self.position = head.folded
         self.offsets: dict[str, int] = json.loads(head.folded_offsets)
-        self.n_events = 0
+        self.n_events = self.n_events_folded = 0
         # What has changed since the entry numbered `base`, kept until a fold succeeds. Only its child iterates them.
         self.base = number(head.folded)
         self.unfolded_records: list[Iterable[tuple[str, bytes]]] = []
