@@ -36,7 +36,7 @@ _FAUST_LOG = logging.getLogger("faust")
 STOP_WITHIN_S = 8.5
 RELEASE_EVERY_S = 30.0
 # A consumer's thread needs the GIL for a moment to hand a request over. Python's default would make it wait 5 ms.
-SWITCH_INTERVAL_S = 0.0005
+SWITCH_INTERVAL_S = 0.0001
 
 
 class Loop(Service):

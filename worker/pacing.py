@@ -3,7 +3,7 @@
 import asyncio
 from time import perf_counter
 
-SLICE_S = 0.001
+SLICE_S = 0.0004
 # A request needs this many turns of the loop to get from its consumer's thread to its answer.
 _TURNS = 4
 

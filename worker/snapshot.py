@@ -58,8 +58,8 @@ class Copy:
         entry = entries.decode(stored.body)
         async with self.whole:
             self.position = stored.position
-            for step, change in enumerate(entry.changes):
-                if step:
+            for change in entry.changes:
+                if len(entry.changes) > 1:
                     await pacer.pause()
                 match change:
                     case entries.Ratings(user_ids, item_ids, values, times):
