@@ -1,11 +1,13 @@
 """Shares the one event loop between requests and background work."""
 
 import asyncio
-from time import perf_counter
+from time import perf_counter, sleep
 
 SLICE_S = 0.0004
 # A request needs this many turns of the loop to get from its consumer's thread to its answer.
 _TURNS = 4
+# On a busy machine the threads that carry requests and answers wait for the GIL and for a core. This frees both.
+_BREATH_S = 0.00001
 
 
 class Pacer:
@@ -18,6 +20,7 @@ class Pacer:
     async def pause(self) -> None:
         if perf_counter() - self._resumed > SLICE_S:
             async with self._queue:
+                sleep(_BREATH_S)
                 for _ in range(_TURNS):
                     await asyncio.sleep(0)
                 self._resumed = perf_counter()
