@@ -16,7 +16,8 @@ from hybridcf.messages.answers import Answer, ScoredItem, ScoredUser, Status
 from hybridcf.messages.events import ItemEvent, Side, UserEvent, check_change
 from hybridcf.messages.requests import check_request
 from hybridcf.messages.rounds import Round
-from hybridcf.messages.values import Id, check_rating, event_time, id_text
+from hybridcf.messages.values import Id, as_sent, check_rating, event_time, id_text, unix_seconds
+from hybridcf.models.base import subject_of
 from hybridcf.tuning.window import Split
 
 When = float | str | datetime | None
@@ -111,8 +112,16 @@ class Recommender(Engine):
         return self._entries(user_id=user_id, n=n, **options)
 
     def predict(self, user_id: Id, item_id: Id, timestamp: When = None, model: str = "adaptive") -> float:
-        entries = self._entries(kind="predict", user_id=user_id, item_ids=[item_id], timestamp=timestamp, model=model)
-        return float(entries[0].rating)
+        # Building and checking a whole request would take a third of the time.
+        try:
+            user, item = id_text(user_id, "user_id"), id_text(item_id, "item_id")
+            now = time.time() if timestamp is None else unix_seconds(columns.plain(timestamp))
+        except InvalidEventError as error:
+            raise RequestError("invalid", str(error)) from None
+        with self._lock:
+            subject = subject_of(self.state, self.state.users.index.get(user, -1))
+            items = np.array([self.state.items.index.get(item, -1)], np.int32)
+            return as_sent(self._model(model).predict(subject, items, now).item())
 
     def predict_pairs(
         self, user_ids: ArrayLike, item_ids: ArrayLike, timestamps: ArrayLike | None = None, model: str = "adaptive"

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import Bounds, OptimizeResult, minimize
 
 from hybridcf.kernel import Doubles, Floats, Longs, kernel, vector_kernel
 from hybridcf.messages.rounds import Metrics, Weights
@@ -133,7 +132,9 @@ def search(fitting: Fitting, live: Doubles, rng: np.random.Generator, deadline: 
 
 
 def polish(fitting: Fitting, genes: Doubles, deadline: float) -> tuple[Doubles, float]:
-    def stop_when_late(intermediate_result: OptimizeResult) -> None:
+    from scipy.optimize import Bounds, minimize  # slow to import, and serving does not need it
+
+    def stop_when_late(intermediate_result: object) -> None:
         if time.monotonic() > deadline:
             raise StopIteration
 

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from hybridcf.kernel import Doubles, Floats, Indices
+from hybridcf.kernel import Doubles, Floats, Indices, kernel
 from hybridcf.messages.rounds import Metrics, Weights
 from hybridcf.models.adaptive.head import HeadResult
 from hybridcf.models.adaptive.rating_features import MAX_RATERS, Cases, Layout
@@ -18,8 +18,12 @@ from hybridcf.state.state import State
 from hybridcf.tuning.promotion import wins
 from hybridcf.tuning.window import TuningWindow
 
+_MOST_NEIGHBOURS = MAX_LIST + MAX_RATERS
 
-def lay_out(window: TuningWindow, rng: np.random.Generator, deadline: float) -> tuple[Cases, Floats, Indices, int]:
+
+def lay_out(
+    window: TuningWindow, rng: np.random.Generator, deadline: float
+) -> tuple[Cases, Floats, Indices, kernel, int]:
     """A sample of the window: its cases, their ratings and users, and how many of them are for the search."""
     places, size = affordable_places(window, rng, max_cases=24_000, max_neighbours=6_000_000, max_raters=MAX_RATERS)
     cases, layout, filled = Cases.empty(len(places), size), Layout(), 0
@@ -35,13 +39,14 @@ class RatingHead:
 
     def __init__(self, state: State) -> None:
         self._state, self._layout = state, Layout()
+        self._for_one = Cases.empty(1, _MOST_NEIGHBOURS)
         self.set_weights(self.DEFAULTS)
 
     def set_weights(self, weights: Weights) -> None:
         self._genes = np.array([[weights[name] for name in NAMES]], np.float32)
 
     def predict(self, subject: Subject, items: Indices, now: float) -> Doubles:
-        return self._predict(subject, items, np.full(len(items), now, np.float64))
+        return self._predict(subject, items, np.array([now] * len(items), np.float64))
 
     def predict_many(self, users: Indices, items: Indices, times: Doubles) -> Doubles:
         return predict_by_user(self._state, users, lambda subject, at: self._predict(subject, items[at], times[at]))
@@ -62,10 +67,17 @@ class RatingHead:
 
     def _predict(self, subject: Subject, items: Indices, times: Doubles) -> Doubles:
         def of_part(part: slice) -> Doubles:
-            size = len(items[part])
-            cases = Cases.empty(size, size * (min(len(subject.items), MAX_LIST) + MAX_RATERS))
-            self._layout.fill(cases, self._state, subject, items[part], times[part])
-            return predict_cases(cases, self._genes, NO_SLOPES)[:, 0]
+            some = items[part]
+            cases = self._for_one if len(some) == 1 else Cases.empty(len(some), len(some) * _MOST_NEIGHBOURS)
+            self._layout.fill(cases, self._state, subject, some, times[part])
+            return _held_to(predict_cases(cases, self._genes, NO_SLOPES), *self._state.seen_range)
 
-        low, high = self._state.seen_range
-        return np.minimum(np.maximum(in_chunks(len(items), of_part), low), high)
+        return in_chunks(len(items), of_part)
+
+
+@kernel
+def _held_to(ratings: Doubles, low: float, high: float) -> Doubles:
+    held = np.empty(len(ratings))
+    for case in range(len(ratings)):
+        held[case] = min(max(ratings[case, 0], low), high)
+    return held

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hybridcf.kernel import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel
+from hybridcf.kernel import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel, with_fixed_types
 from hybridcf.models.adaptive.rating_genes import N_CONTEXTS, N_TERMS
 from hybridcf.models.base import Subject
 from hybridcf.models.evidence import (
@@ -99,6 +99,7 @@ class Layout:
         )
 
 
+@with_fixed_types
 @kernel
 def _fill(
     cases: Cases,

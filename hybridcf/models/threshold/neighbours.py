@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernel import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel
+from hybridcf.kernel import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel, with_fixed_types
 from hybridcf.models.base import Subject
 from hybridcf.models.evidence import (
     DEVIATION,
@@ -80,6 +80,7 @@ class Layout:
         return cases
 
 
+@with_fixed_types
 @kernel
 def _fill(
     cases: Cases,
