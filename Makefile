@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+# Python compiles a module when it is first imported. If it may not keep the result, every start would do it again.
+LAZY_BYTECODE := $(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(LAZY_BYTECODE) --constraint constraints.txt
 LIBRARY := $(shell find hybridcf -name '*.py')
 
 export PATH := $(abspath $(BIN)):$(PATH)

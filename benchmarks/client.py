@@ -10,15 +10,15 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 from benchmarks.files import command
-from benchmarks.measuring import median_seconds, seconds
+from benchmarks.measuring import generated, median_seconds, seconds
 from hybridcf.client import AsyncClient, Client
-from hybridcf.generated import generate
 from worker.cli.connection import connect
 from worker.cli.display import table
 from worker.cli.importing import run_import
@@ -27,6 +27,7 @@ from worker.settings import Settings
 
 N_EVENTS = 200_000
 N_REQUESTS = 5000
+N_STARTS = 7
 
 Row = tuple[str, float, str, float]
 
@@ -60,18 +61,31 @@ class Bare:
 
 
 def asking(settings: Settings, client: Client, bare: Bare, users: list[str]) -> Iterator[Row]:
-    async def all_at_once() -> None:
+    async def all_at_once() -> float:
         async with AsyncClient(settings.kafka, timeout_s=60) as concurrent:
+            await concurrent.status()
+            started = time.perf_counter()
             await asyncio.gather(*map(concurrent.recommend, users))
+            return time.perf_counter() - started
 
     def rate_and_ask() -> None:
         client.rate("bench", "i1", 4)
         client.recommend("bench")
 
-    one, many = median_seconds(bare.ask, [users[:1]] * 1000), seconds(lambda: bare.ask(users)) / len(users)
-    yield "recommend, one at a time", median_seconds(client.recommend, [users[0]] * 1000), "bare round trip", one
-    yield "rate, then recommend", median_seconds(lambda _: rate_and_ask(), range(300)), "bare round trip", one
-    yield "AsyncClient, all at once", seconds(lambda: asyncio.run(all_at_once())) / len(users), "bare, at once", many
+    one, many = median_seconds(bare.ask, [users[:1]] * (len(users) // 5)), seconds(lambda: bare.ask(users)) / len(users)
+    yield (
+        "recommend, one at a time",
+        median_seconds(client.recommend, users[:1] * (len(users) // 5)),
+        "bare round trip",
+        one,
+    )
+    yield (
+        "rate, then recommend",
+        median_seconds(lambda _: rate_and_ask(), range(len(users) // 15)),
+        "bare round trip",
+        one,
+    )
+    yield "AsyncClient, all at once", asyncio.run(all_at_once()) / len(users), "bare, at once", many
     campaign = client.ask_many({"user_id": user} for user in users)
     yield "ask_many", seconds(lambda: list(campaign)) / len(users), "bare, at once", many
 
@@ -89,13 +103,17 @@ def publishing(client: Client, bare: Bare, columns: tuple[list[str], list[str], 
 
 def commands(settings: Settings) -> Iterator[Row]:
     imports = [sys.executable, "-c", "import confluent_kafka, typer"]
-    baseline = "importing its two libraries", median_seconds(subprocess.check_call, [imports] * 7)
+    baseline = "importing its two libraries", median_seconds(subprocess.check_call, [imports] * N_STARTS)
     for words in (["--help"], ["status"], ["recommend", "u1"]):
-        yield f"hybridcf {' '.join(words)}", statistics.median(command(settings, *words) for _ in range(7)), *baseline
+        yield (
+            f"hybridcf {' '.join(words)}",
+            statistics.median(command(settings, *words) for _ in range(N_STARTS)),
+            *baseline,
+        )
 
 
 def main() -> None:
-    data = generate(n_users=3000, n_items=2000, n_ratings=N_EVENTS)
+    data = generated(N_EVENTS)
     columns = data.user_ids.tolist(), data.item_ids.tolist(), data.ratings.tolist()
     with tempfile.TemporaryDirectory() as folder, LocalStack(Path(folder)) as stack:
         settings = stack.connect(Settings(http_port=free_port(), tune_interval_s=0))

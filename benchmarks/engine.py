@@ -31,6 +31,8 @@ def questions(engine: Recommender, data: Dataset) -> dict[str, Callable[[int], o
     asked: dict[str, Callable[[int], object]] = {
         "recommend": lambda k: engine.recommend(users[k]),
         "recommend, n=1000": lambda k: engine.recommend(users[k], 1000),
+        "recommend, offset=1000": lambda k: engine.recommend(users[k], offset=1000),
+        "recommend, exclude 100": lambda k: engine.recommend(users[k], exclude=items[k : k + 100]),
         "recommend, filter on a value": lambda k: engine.recommend(users[k], filter=genre),
         "recommend, filter on a range": lambda k: engine.recommend(users[k], filter={"year": {"min": 1990}}),
         "recommend, 100 candidates": lambda k: engine.recommend(users[k], candidates=items[k : k + 100]),
@@ -40,6 +42,7 @@ def questions(engine: Recommender, data: Dataset) -> dict[str, Callable[[int], o
         "recommend, visitor": lambda k: engine.recommend(history=visitor(k)),
         "recommend, attributes only": lambda k: engine.recommend(history=[], attributes=data.users[users[k]]),
         "predict": lambda k: engine.predict(users[k], items[k + 2000]),
+        "predict, 100 items": lambda k: engine.predict_many(users[k], items[k + 1000 : k + 1100]),
         "similar_items": lambda k: engine.similar_items(items[k]),
         "similar_users": lambda k: engine.similar_users(users[k]),
         "audience": lambda k: engine.audience(items[k]),
@@ -50,6 +53,15 @@ def questions(engine: Recommender, data: Dataset) -> dict[str, Callable[[int], o
         asked[f"recommend, {model}"] = lambda k, model=model: engine.recommend(users[k], model=model)
         asked[f"predict, {model}"] = lambda k, model=model: engine.predict(users[k], items[k + 2000], model=model)
     return asked
+
+
+def changes(engine: Recommender, data: Dataset) -> dict[str, Callable[[int], object]]:
+    users, items = data.user_ids, data.item_ids
+    return {
+        "register_item": lambda k: engine.register_item(f"new{k}", data.items[items[k]].attributes),
+        "rate, a withdrawal": lambda k: engine.rate(users[k], items[k], None),
+        "erase_user": lambda k: engine.erase_user(users[k]),
+    }
 
 
 def measure(n_ratings: int) -> dict[str, float]:
@@ -81,6 +93,8 @@ def measure(n_ratings: int) -> dict[str, float]:
         tables[name][field] = records.dump(name, field) or b""
     figures["records (bytes a rating)"] = sum(len(v) for held in tables.values() for v in held.values()) / len(data)
     figures["loading the records (s)"] = seconds(lambda: Records(Recommender()).load(tables))
+    for name, change in changes(engine, data).items():
+        figures[f"{name} (µs)"] = 1e6 * median_seconds(change, places[: N_ASKED // 6 + 1])
     return figures
 
 

@@ -17,14 +17,15 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from benchmarks.measuring import seconds
+from benchmarks.measuring import generated, seconds
 from hybridcf.files import Dataset, load_dataset
-from hybridcf.generated import generate
 from worker.cli.connection import connect
 from worker.cli.display import table
 from worker.local import LocalKafka, LocalRedis, LocalWorker, free_port
 from worker.local.stack import as_environment
 from worker.settings import Settings
+
+N_CASES = 3000  # as `evaluate` has by default
 
 Row = tuple[str, float, str, float]
 
@@ -64,14 +65,26 @@ def plain_loop(path: Path) -> None:
         _ = [(user, item, float(rating), float(moment)) for user, item, rating, moment in rows]
 
 
+def json_loop(path: Path) -> None:
+    with open(path) as file:
+        _ = [tuple(json.loads(line).values()) for line in file]
+
+
 def measure(n_ratings: int, folder: Path, kafka: LocalKafka, redis: LocalRedis) -> list[Row]:
-    data = generate(max(200, n_ratings // 100), max(400, n_ratings // 200), n_ratings, seed=7)
+    data = generated(n_ratings)
     write_files(data, folder)
     paths = folder / "plain.csv", folder / "items.jsonl"
-    loop = seconds(partial(plain_loop, paths[0]))
+    over_csv = "a plain loop over plain.csv", seconds(partial(plain_loop, paths[0]))
+    over_json = "a loop of json.loads", seconds(partial(json_loop, folder / "ratings.jsonl"))
+    baselines = {
+        "plain.csv": over_csv,
+        "quoted-iso.csv": over_csv,
+        "ratings.parquet": over_csv,
+        "ratings.jsonl": over_json,
+    }
     rows: list[Row] = [
-        (f"load_dataset {name}", seconds(partial(load_dataset, folder / name)), "a plain loop over plain.csv", loop)
-        for name in ("plain.csv", "quoted-iso.csv", "ratings.jsonl", "ratings.parquet")
+        (f"load_dataset {name}", seconds(partial(load_dataset, folder / name)), *baseline)
+        for name, baseline in baselines.items()
     ]
 
     def system(name: str) -> Settings:
@@ -91,7 +104,7 @@ def measure(n_ratings: int, folder: Path, kafka: LocalKafka, redis: LocalRedis) 
     restart = seconds(worker.start)
     worker.stop()
     rows.append(("export", command(settings, "export", folder / "export"), "a worker's restart", restart))
-    evaluating = command(settings, "evaluate", *paths, "--out", folder / "evaluation")
+    evaluating = command(settings, "evaluate", *paths, "--out", folder / "evaluation", "--cases", N_CASES)
     rows.append(("evaluate, three models", evaluating, "import, until served", importing))
     return rows
 

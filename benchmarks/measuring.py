@@ -21,7 +21,7 @@ def data_argument(description: str | None) -> Dataset:
 
 
 def generated(n_ratings: int) -> Dataset:
-    return generate(n_ratings // 100, n_ratings // 200, n_ratings)
+    return generate(max(200, n_ratings // 100), max(400, n_ratings // 200), n_ratings)
 
 
 def engine_with(data: Dataset, n_ratings: int) -> Recommender:

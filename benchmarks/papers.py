@@ -1,10 +1,9 @@
-"""Times the three models' rating predictions and the papers' searches, each beside a baseline from the same run.
+"""The three models' errors on one fold, and the times of predicting it and of the papers' searches, beside baselines.
 
-python -m benchmarks.papers [PATH] [--ratings N ...]    # PATH is MovieLens 100K's folder, for fold u1
+python -m benchmarks.papers [PATH]    # PATH is MovieLens 100K's folder, for fold u1
 """
 
 import argparse
-import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,7 +18,6 @@ from hybridcf.evaluation import Models
 from hybridcf.files import Dataset, load_dataset
 from hybridcf.generated import generate
 from hybridcf.models import MODELS
-from hybridcf.models.adaptive.rating import RatingHead
 from hybridcf.models.base import subject_of
 from hybridcf.models.cases import error_figures
 from hybridcf.models.preference.features import SERVED_SET
@@ -28,7 +26,6 @@ from hybridcf.models.preference.voting import Poll, fit_weights
 from hybridcf.models.threshold.model import mean_absolute_errors
 from hybridcf.reproduce.folds import Fold, split_into_folds
 from hybridcf.reproduce.zhu import Exam
-from hybridcf.tuning.window import DEFAULT_SIZE, TuningWindow
 from worker.cli.display import table
 
 Row = tuple[str, float, str, float]
@@ -124,32 +121,9 @@ def accuracy(fold: Fold) -> list[list[str]]:
     return [[fold.name, "MAE", "RMSE", "Tuned MAE", "Tuned RMSE"], *lines]
 
 
-def requests(data: Dataset) -> dict[str, float]:
-    """Seconds for each kind of work, for the users of the latest ratings."""
-    engine, found = learnt(data), {}
-    asked = data.take(np.random.default_rng(0).integers(int(0.9 * len(data)), len(data), _N_ASKED))
-    pairs = list(zip(asked.user_ids, np.roll(asked.item_ids, 1), strict=True))
-
-    def ask(verb: Callable[[str, str], object]) -> float:
-        return seconds(lambda: [verb(*pair) for pair in pairs], 2) / len(pairs)
-
-    rng = np.random.default_rng(0)
-    window = TuningWindow.of(engine.state, DEFAULT_SIZE, "auto", rng)
-    found["adaptive: tuning the rating head"] = seconds(
-        partial(RatingHead(engine.state).tune, window, rng, math.inf), 1
-    )
-    for model in MODELS:
-        found[f"{model}: predict"] = ask(partial(engine.predict, model=model))
-        if model != "adaptive":
-            found[f"{model}: recommend"] = ask(lambda user_id, _, model=model: engine.recommend(user_id, model=model))
-            found[f"{model}: tuning round"] = seconds(partial(engine.run_round, model), 1)
-    return found
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", type=Path, nargs="*")
-    parser.add_argument("--ratings", type=int, nargs="*", default=[100_000, 1_000_000])
     arguments = parser.parse_args()
     Recommender().warm_up()
     data = load_dataset(arguments.path) if arguments.path else generate(1000, 1700, 100_000)
@@ -159,13 +133,7 @@ def main() -> None:
         [work, f"{milliseconds(own)} ms", f"{own / other:.2f}", f"{baseline} ({milliseconds(other)} ms)"]
         for work, own, baseline, other in searches(fold) + fit_and_predict(fold)
     ]
-    print(table([[f"{data.name}, {fold.name}", "Time", "Ratio", "To"], *lines]), end="\n\n", flush=True)
-
-    sized = {data.name: requests(data.in_time_order())}
-    for size in arguments.ratings:
-        sized[f"{size:,} generated"] = requests(generate(size // 100, size // 200 + 1000, size))
-    lines = [[work, *(milliseconds(times[work]) for times in sized.values())] for work in sized[data.name]]
-    print(table([["Milliseconds", *sized], *lines]))
+    print(table([[f"{data.name}, {fold.name}", "Time", "Ratio", "To"], *lines]))
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def main(arguments: list[str] | None = None) -> None:
     with servers(data) as (stack, settings):
         for n_workers in N_WORKERS:
             with ExitStack() as cleanup:
-                own = dataclasses.replace(settings, namespace=f"of-{n_workers}")
+                own = dataclasses.replace(settings, namespace=f"{settings.namespace}-of-{n_workers}")
                 measure(Deployment(stack, own, n_workers, cleanup), stack.redis.pid, data)
 
 

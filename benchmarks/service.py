@@ -42,7 +42,7 @@ class Run:
         self.worker, self.requests = system.workers[0], Requests(self.imported)
         self.empty_bytes = self.worker_bytes()
         # The echo gets a namespace of its own, which no worker reads.
-        self.bare = dataclasses.replace(self.settings, namespace="bare")
+        self.bare = dataclasses.replace(self.settings, namespace=f"bare-{self.settings.namespace}")
         partitions = self.settings.partitions
         create_topics(self.bare, {"ratings": partitions, "requests": partitions, "recommendations": 1})
         cleanup.enter_context(bare.running(bare.echo, self.bare))

@@ -12,12 +12,16 @@ from hybridcf.errors import InvalidEventError
 from hybridcf.kernel import Doubles, Floats
 from hybridcf.messages.values import MILLISECONDS_FROM, check_rating, event_time, id_text, unix_seconds
 
+_SCALARS = {str, int, float, bool, type(None)}
+
 
 def plain(value: Any) -> Any:
     """NumPy scalars and arrays, wherever they stand, as Python's own types."""
-    if value is None or type(value) in (str, int, float, bool):
+    if type(value) in _SCALARS:
         return value
     if isinstance(value, dict):
+        if _SCALARS.issuperset(map(type, value.values())):
+            return value
         return {name: plain(entry) for name, entry in value.items()}
     if isinstance(value, list | tuple | range | Set | Iterator | ValuesView):
         return [plain(entry) for entry in value]

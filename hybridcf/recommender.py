@@ -159,7 +159,7 @@ class Recommender(Engine):
 
     def _entries(self, **fields: Any) -> list[Any]:
         try:
-            plain = {name: columns.plain(value) for name, value in fields.items()}
+            plain = columns.plain(fields)
         except RecursionError:
             raise RequestError("invalid", "the request is nested too deeply") from None
         return self.ask(plain).items or []

@@ -68,9 +68,9 @@ class Folder:
         now, waited_s = time.monotonic(), self._membership.unfolded_s
         if now < self._not_before:
             return False
-        # Profiles and erasures should reach Redis soon. The rows of a sweep, which goes on for minutes, can wait.
+        # A sweep goes on for minutes, and its rows alone are not worth a fork at each quiet moment.
         copy = self._replica.copy
-        is_wanted = now - self._replica.changed_at > QUIET_S and copy.n_events != copy.n_events_folded
+        is_wanted = now - self._replica.changed_at > QUIET_S and copy.last_news > copy.base
         return waited_s > OVERDUE_S or ((is_wanted or waited_s > BUSY_AFTER_S) and not self._replica.has_backlog)
 
     async def _trim(self, head: Head) -> None:
@@ -94,10 +94,9 @@ class Folder:
                 copy.unfolded_records.append(copy.records.take_changed())
                 copy.unfolded_profiles.append(copy.engine.take_changed_profiles())
                 child = Child(lambda: write_fold(self._store.settings, copy, head), niceness=5)
-                n_events, fork_s = copy.n_events, child.fork_s
+                fork_s = child.fork_s
             if await child.result(TIMEOUT_S):
                 copy.base, copy.unfolded_records, copy.unfolded_profiles = position, [], []
-                copy.n_events_folded = n_events
         except ChildError as error:
             log.warning("Could not fold the journal, and will try again: %s", error)
         ended = time.monotonic()

@@ -42,7 +42,9 @@ class Copy:
         self.records.load(tables)
         self.position = head.folded
         self.offsets: dict[str, int] = json.loads(head.folded_offsets)
-        self.n_events = self.n_events_folded = 0
+        self.n_events = 0
+        # The number of the latest entry that held more than the rows of a sweep.
+        self.last_news = 0
         # What has changed since the entry numbered `base`, kept until a fold succeeds. Only its child iterates them.
         self.base = number(head.folded)
         self.unfolded_records: list[Iterable[tuple[str, bytes]]] = []
@@ -61,6 +63,7 @@ class Copy:
             for change in entry.changes:
                 if len(entry.changes) > 1:
                     await pacer.pause()
+                is_news = True
                 match change:
                     case entries.Ratings(user_ids, item_ids, values, times):
                         await self._make_room(len(user_ids))
@@ -76,11 +79,13 @@ class Copy:
                             await pacer.pause()
                         self.n_events += len(changes)
                     case entries.Rows(built):
-                        self.engine.rows.install(built)
+                        is_news = self.engine.rows.install(built)
                     case entries.SharedWeights():
                         self.set_weights(change)
                     case entries.PersonalWeights(by_user):
                         self.engine.set_personal_weights(by_user)
+                if is_news:
+                    self.last_news = number(stored.position)
             self.offsets |= entry.offsets
         return entry
 

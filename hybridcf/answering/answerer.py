@@ -132,7 +132,9 @@ class Answerer:
         if ranker.side == "item":
             columns.append(map(registry.titles.__getitem__, places))
         if request.explain and places:
-            columns.append(reasons(ranker.explain(entities), lowered, subject, self._state.items))
+            columns.append(
+                reasons(ranker.explain(entities), np.zeros(len(places)) + lowered, subject, self._state.items)
+            )
         return list(map(ScoredItem if ranker.side == "item" else ScoredUser, *columns))
 
 

@@ -8,8 +8,9 @@ from hybridcf.kernel import Bools, Doubles, Indices, Longs, kernel
 from hybridcf.messages.events import Side
 from hybridcf.messages.requests import Request
 from hybridcf.models.base import Explanation
+from hybridcf.models.traits import description_in
 from hybridcf.similarity.best import best_of, best_positive
-from hybridcf.similarity.likeness import blend, held_by, likeness
+from hybridcf.similarity.likeness import held_by, likeness
 from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.similarity.table import Neighbours
 from hybridcf.state.attributes import Tokens
@@ -38,7 +39,7 @@ class Ranker(ABC):
 
 def select(
     state: State, rows: SimilarityRows, ranker: Ranker, allowed: Bools, request: Request
-) -> tuple[Indices, Doubles, Doubles]:
+) -> tuple[Indices, Doubles, Doubles | float]:
     """A page of the list: entities, their scores, and how far each score was lowered to keep the order.
 
     A list is the shortlist, then tiers of the most rated of the rest, each sorted by score. It does not depend
@@ -56,14 +57,13 @@ def select(
             others = _most_rated(state, ranker.side, allowed, TIER - len(entities))
             entities, scores = np.concatenate([entities, others]), np.concatenate([scores, ranker.score(others)])
     entities, scores = _best(scores, entities, registry.rank, max(stop, _DIVERSIFIED) if request.diversity else stop)
-    lowered = np.zeros(len(scores))
     if request.diversity:
         order = _diversify(
             entities, scores, request.diversity, stop, rows.tables()[ranker.side == "item"], registry.attributes.tokens
         )
         entities, scores = entities[order], scores[order]
     if len(entities) >= stop:
-        return entities[request.offset : stop], scores[request.offset : stop], lowered[request.offset : stop]
+        return entities[request.offset : stop], scores[request.offset : stop], 0.0
 
     allowed[entities] = False
     first, last = max(request.offset - len(entities), 0), stop - len(entities)
@@ -75,7 +75,7 @@ def select(
     return (
         np.concatenate([entities[request.offset :], rest[order][page]]),
         np.concatenate([scores[request.offset :], capped[page]]),
-        np.concatenate([lowered[request.offset :], (capped - rest_scores[order])[page]]),
+        np.concatenate([np.zeros(len(scores))[request.offset :], (capped - rest_scores[order])[page]]),
     )
 
 
@@ -110,11 +110,10 @@ def _diversify(
     for place in range(len(entities)):
         order[place] = place
     size = min(len(entities), _DIVERSIFIED)
-    closest, whole = np.zeros(size), np.ones(1, np.float32)
-    held = held_by(entities[:size], tokens)
+    closest, held = np.zeros(size), held_by(entities[:size], tokens)
     for done in range(1, min(size, stop)):
         last = entities[order[done - 1]]
-        alike = likeness(blend(entities[order[done - 1] :][:1], whole, tokens), held, tokens)
+        alike = likeness(description_in(tokens, last), held, tokens)
         best, best_value = done, -np.inf
         for slot in range(done, size):
             place, overlap = order[slot], np.float32(0)

@@ -92,23 +92,17 @@ def likeness(wanted: Description, held: Held, tokens: Tokens) -> Floats:
 
 
 @kernel
-def blend(entities: Indices, weights: Floats, tokens: Tokens) -> Description:
-    """The attributes of several entities as one description. The weights' squares should sum to about 1."""
-    start, length, _, held, held_weight, _ = tokens.of_entity
-    size = 0
-    for entity in entities:
-        size += length[entity]
-    blended = Description(
-        np.empty(size, np.int32), np.empty(size, np.float32), np.empty(size, np.int32), np.empty(size)
-    )
-    size = 0
-    for k in range(len(entities) - 1, -1, -1):
-        for place in range(start[entities[k]], start[entities[k]] + length[entities[k]]):
-            token = held[place]
-            blended.tokens[size], blended.weights[size] = token, weights[k] * held_weight[place]
-            blended.names[size], blended.numbers[size] = tokens.name[token], tokens.number[token]
-            size += 1
-    return blended
+def blend(held: Held, weights: Floats, tokens: Tokens) -> Description:
+    """The attributes of the last `len(weights)` entities as one description. The weights' squares sum to about 1."""
+    skipped, first = held.n_entities - len(weights), len(held.tokens)
+    while first > 0 and held.owners[np.uint64(first - 1)] >= skipped:
+        first -= 1
+    found, owners, own_weights = held.tokens[first:], held.owners[first:], held.weights[first:]
+    blended, names, numbers = np.empty(len(found), np.float32), np.empty(len(found), np.int32), np.empty(len(found))
+    for at in range(len(found)):
+        blended[at] = weights[np.uint32(owners[at] - skipped)] * own_weights[at]
+        names[at], numbers[at] = tokens.name[np.uint32(found[at])], tokens.number[np.uint32(found[at])]
+    return Description(found, blended, names, numbers)
 
 
 @kernel

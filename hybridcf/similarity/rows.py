@@ -135,21 +135,27 @@ class SimilarityRows:
                 break
         return built
 
-    def install(self, built: Iterable[tuple[int, bytes]]) -> None:
-        """Take rows from `build`, unless a newer one is held or their entity has been erased."""
+    def install(self, built: Iterable[tuple[int, bytes]]) -> bool:
+        """Take rows from `build`, unless a newer one is held or their entity has been erased.
+
+        Returns whether any reflects new events of its own user or item.
+        """
         self.hold_entities()
         taken: tuple[list[int], list[int]] = [], []
+        any_was_stale = False
         for key, packed in built:
             idx, side = divmod(key, 2)
             rows = self.sides[side]
             erased = self._state.registry(_SIDES[side]).ids[idx] is None
-            if not erased and _BUILT_AT.unpack_from(packed)[0] >= rows.built_at[idx]:
+            if not erased and (ahead := _BUILT_AT.unpack_from(packed)[0] - rows.built_at.item(idx)) >= 0:
+                any_was_stale |= ahead > 0
                 rows.unpack(idx, packed)
                 rows.unsaved[idx] = True
                 taken[side].append(idx)
         for side, indices in enumerate(taken):
             if indices and self._state.registry(_SIDES[side]).marks:
                 self._drop_erased(side, np.array(indices, np.int32))
+        return any_was_stale
 
     def erase(self, name: Side, erased: Indices) -> None:
         """Empty the rows of entities that were just erased, and take them out of all others."""

@@ -19,8 +19,8 @@ def printed(monkeypatch, capsys):
 
 
 def test_the_timings_cover_every_model(printed):
-    output = printed(papers, "ratings", "--ratings")
-    assert all(f"{model}: predict" in output for model in ("adaptive", "threshold", "preference"))
+    output = printed(papers, "ratings")
+    assert all(f"{model}: " in output for model in ("adaptive", "threshold", "preference"))
 
 
 def test_leaving_out_every_neighbourhood_costs_accuracy(printed):

@@ -21,6 +21,17 @@ def test_an_empty_engine_answers(model):
     assert engine.predict("nobody", "nothing", model=model) == 3
 
 
+@pytest.mark.parametrize("model", MODEL_NAMES)
+def test_one_prediction_is_that_of_a_whole_request(model):
+    engine, rng = Recommender(), np.random.default_rng(0)
+    engine.rate_many(
+        rng.integers(20, size=200), rng.integers(20, size=200), rng.integers(1, 6, 200), T + np.arange(200)
+    )
+    for user in (np.int64(3), "4", "unknown"):
+        alone = [engine.predict(user, item, np.int64(T + 300), model) for item in (1, "2", "unknown")]
+        assert alone == engine.predict_many(user, [1, "2", "unknown"], timestamp=T + 300, model=model)
+
+
 def test_integers_and_their_text_are_one_id_in_lists_and_arrays():
     engine = Recommender()
     engine.rate_many(np.array([42, 42]), np.array(["a", "b"]), np.array([4.1, 4.1], np.float32))
@@ -79,6 +90,10 @@ def test_a_field_of_an_item_keeps_its_own_time():
         (lambda e: e.recommend("u", n=0), "n must be between 1 and 1000"),
         (lambda e: e.recommend("u", model="best"), "model must be one of"),
         (lambda e: e.recommend("u", filtre={}), "filtre"),
+        (lambda e: e.predict("", "a"), "user_id must be"),
+        (lambda e: e.predict("u", 1.5), "item_id must be"),
+        (lambda e: e.predict("u", "a", "yesterday"), "timestamp must be"),
+        (lambda e: e.predict("u", "a", model="best"), "model must be one of"),
         (lambda e: e.tune(split="half"), "split must be"),
         (lambda e: Recommender(rating_range=(5, 1)), "rating_range"),
     ],

@@ -61,10 +61,11 @@ def attribute_matches(chosen: Indices, items: Indices, taste: Floats, preferred:
     if len(tokens.spread) == 0 or len(items) == 0:
         return matches
     held, recent = held_by(chosen, tokens), _RECENT_WEIGHTS.copy()[-len(items) :]
+    of_history = held_by(items[-TASTE_DEPTH:], tokens)
     for back in range(1, len(recent) + 1):
         recent[-back] *= min(1, 1 + taste[-back])
     for row, weights in enumerate((recent, taste[-TASTE_DEPTH:])):
-        alike = likeness(blend(items[-len(weights) :], weights, tokens), held, tokens)
+        alike = likeness(blend(of_history, weights, tokens), held, tokens)
         squares, total = 0.0, 0.5
         for weight in weights:
             squares, total = squares + weight * weight, total + abs(weight)

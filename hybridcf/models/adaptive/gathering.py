@@ -79,6 +79,6 @@ def gather(
     items = candidates(tally, touched, counts, allowed, mood) if len(allowed) else given
     matches = content.attribute_matches(items, rated, taste, preferred, tokens)
     liked_from = low + LIKED_FROM * (high - low)
-    table = signal_table(tally, items, matches, counts, latest, by_item, rated, mood, mean, high - low, liked_from)
+    table = signal_table(tally, items, matches, trend, by_item, rated, mood, mean, high - low, liked_from)
     clear(tally, touched)
     return items, table

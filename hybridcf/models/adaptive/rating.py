@@ -21,9 +21,7 @@ from hybridcf.tuning.window import TuningWindow
 _MOST_NEIGHBOURS = MAX_LIST + MAX_RATERS
 
 
-def lay_out(
-    window: TuningWindow, rng: np.random.Generator, deadline: float
-) -> tuple[Cases, Floats, Indices, kernel, int]:
+def lay_out(window: TuningWindow, rng: np.random.Generator, deadline: float) -> tuple[Cases, Floats, Indices, int]:
     """A sample of the window: its cases, their ratings and users, and how many of them are for the search."""
     places, size = affordable_places(window, rng, max_cases=24_000, max_neighbours=6_000_000, max_raters=MAX_RATERS)
     cases, layout, filled = Cases.empty(len(places), size), Layout(), 0

@@ -9,7 +9,7 @@ from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel
 from hybridcf.models.adaptive import tally as column
 from hybridcf.models.adaptive.tally import Tally
 from hybridcf.state.lists import Lists, firsts_at
-from hybridcf.state.trend import WINDOWS
+from hybridcf.state.trend import WINDOWS, TrendCounts
 
 
 class Signal(NamedTuple):
@@ -86,6 +86,7 @@ _COLUMNS = (
 
 _EVEN_SHARE = np.float32(1500)  # evidence counts from about one part in this many
 _TREND_SCALE = np.array([1, 1, 1, 0.5], np.float32)
+_LONGEST = len(WINDOWS) - 1
 _PACE_RATINGS, _HABIT_DEPTH, _AGE_UNIT = 8, 10, 256
 _PACE_DAMPING, _MOOD_EVIDENCE = 256, 0.3
 
@@ -131,15 +132,15 @@ def _ratings_since(latest_times: Doubles, by_item: Lists, places: Longs) -> Floa
 
 
 @kernel
-def _ages(latest_times: Doubles, by_item: Lists, items: Indices) -> Floats:
-    """Since each item's first rating, or 0."""
+def _ages(trend: TrendCounts, by_item: Lists, items: Indices) -> Floats:
+    """Since each item's first rating, or 0. Only an item with all its ratings in the longest window is younger."""
     firsts = np.empty(len(items), np.int64)
     for k in range(len(items)):
-        firsts[k] = by_item.start[np.uint32(items[k])] if by_item.length[np.uint32(items[k])] else -1
-        prefetch(by_item.time, firsts[k])
-    ages = _ratings_since(latest_times, by_item, firsts)
+        item = np.uint32(items[k])
+        firsts[k] = by_item.start[item] if 0 < by_item.length[item] == trend.counts[item, _LONGEST] else -1
+    ages = _ratings_since(trend.times, by_item, firsts)
     for k in range(len(items)):
-        ages[k] = ages[k] / _AGE_UNIT if firsts[k] >= 0 else 0
+        ages[k] *= np.float32(by_item.length[np.uint32(items[k])] > 0) / _AGE_UNIT
     return ages
 
 
@@ -148,8 +149,7 @@ def signal_table(
     tally: Tally,
     chosen: Indices,
     matches: Floats,
-    counts: Indices,
-    latest_times: Doubles,
+    trend: TrendCounts,
     by_item: Lists,
     items: Indices,
     mood: float,
@@ -159,7 +159,7 @@ def signal_table(
 ) -> Floats:
     """[signal, chosen item]. Each item's numbers depend on that item alone."""
     sums, start, length, total = tally.sums, by_item.start, by_item.length, by_item.total
-    flat = np.zeros(N_SIGNALS * len(chosen), np.float32)
+    counts, flat = trend.counts, np.zeros(N_SIGNALS * len(chosen), np.float32)
     table = flat.reshape(N_SIGNALS, len(chosen))
     scale, paced_from = np.zeros(FIRST_TREND, np.float32), np.empty(len(chosen), np.int64)
     for signal in range(FIRST_TREND):
@@ -176,16 +176,16 @@ def signal_table(
         table[POPULARITY, k], table[PROFILE, k] = length[item], matches[2, k]
         table[QUALITY, k] = _quality(total[item], length[item], mean, span)
         stop = start[item] + length[item]
-        paced_from[k] = stop - _PACE_RATINGS if counts[item, len(WINDOWS) - 1] >= _PACE_RATINGS else -1
+        paced_from[k] = stop - _PACE_RATINGS if counts[item, _LONGEST] >= _PACE_RATINGS else -1
         prefetch(by_item.time, paced_from[k])
         prefetch(by_item.value, stop - 1)
-    taken, ages = _ratings_since(latest_times, by_item, paced_from), _ages(latest_times, by_item, chosen)
+    taken, ages = _ratings_since(trend.times, by_item, paced_from), _ages(trend, by_item, chosen)
     for k in range(len(chosen)):
         item = np.uint32(chosen[k])
         stop, n_liked = start[item] + length[item], 0
         for place in range(stop - counts[item, TRENDING_LIKED - FIRST_TREND], stop):
             n_liked += by_item.value[np.uint64(place)] >= liked_from
-        counted = min(counts[item, len(WINDOWS) - 1], _PACE_RATINGS)
+        counted = min(counts[item, _LONGEST], _PACE_RATINGS)
         table[TRENDING_LIKED, k], table[AGE, k] = n_liked, ages[k]
         table[PACE, k] = WINDOWS[-1] * counted / (taken[k] + _PACE_DAMPING)
     signed_log1p(flat[: (AGE + 1) * len(chosen)])
@@ -193,16 +193,16 @@ def signal_table(
         table[POPULARITY_SQUARED, k] = table[POPULARITY, k] ** 2 / 10
 
     if len(items):
-        _compare_with_habits(table, chosen, latest_times, by_item, items, mean, span)
+        _compare_with_habits(table, chosen, trend, by_item, items, mean, span)
         _weigh_opinions(table, chosen, sums, scale, mood)
     return table
 
 
 @kernel
 def _compare_with_habits(
-    table: Floats, chosen: Indices, latest_times: Doubles, by_item: Lists, items: Indices, mean: float, span: float
+    table: Floats, chosen: Indices, trend: TrendCounts, by_item: Lists, items: Indices, mean: float, span: float
 ) -> None:
-    length, total, ages = by_item.length, by_item.total, _ages(latest_times, by_item, items[-_HABIT_DEPTH:])
+    length, total, ages = by_item.length, by_item.total, _ages(trend, by_item, items[-_HABIT_DEPTH:])
     usual_age, usual_quality, weights = 0.0, 0.0, 0.0
     for back in range(len(ages)):
         rated, weight = items[-1 - back], 0.8**back
@@ -210,8 +210,8 @@ def _compare_with_habits(
         usual_quality += weight * _quality(total[rated], length[rated], mean, span)
         weights += weight
     usual_age, usual_quality = usual_age / weights / 4, usual_quality / weights
-    for k, item in enumerate(chosen):
-        table[NEW_ITEM_MATCH, k] = table[ATTRIBUTES_TASTE, k] / (1 + length[item])
+    for k in range(len(chosen)):
+        table[NEW_ITEM_MATCH, k] = table[ATTRIBUTES_TASTE, k] / np.float32(1 + length[np.uint32(chosen[k])])
         table[AGE_HABIT, k] = table[AGE, k] * usual_age
         table[QUALITY_GAP, k] = abs(table[QUALITY, k] - usual_quality)
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 
 from hybridcf import Recommender
 from hybridcf.engine import Engine
-from hybridcf.similarity.best import best_positive
+from hybridcf.similarity.best import best_in_any_order, best_positive
 from tests.streams import ITEMS, USERS, Survivors, play, rows_by_id, streams
 
 
@@ -68,7 +68,7 @@ def test_rows_go_stale_through_their_own_events_and_the_most_changed_is_due_firs
     rate([f"u{k}" for k in range(100)], "hit")
     old = engine.rows.build(engine.rows.due(0), 60)
     assert engine.rows.n_stale == 101
-    engine.rows.install(old)
+    assert [engine.rows.install(old) for _ in range(2)] == [True, False]
     assert engine.rows.n_stale == 0
     rate(["new"], "hit")
     new, hit = 2 * engine.state.users.index["new"], 2 * engine.state.items.index["hit"] + 1
@@ -78,10 +78,24 @@ def test_rows_go_stale_through_their_own_events_and_the_most_changed_is_due_firs
     assert engine.rows.n_stale == 0
 
 
+def test_workers_share_out_the_due_rows_and_each_takes_its_most_changed():
+    engine, users = Engine(), [f"u{k}" for k in range(30) for _ in range(k + 1)]
+    ones = np.ones(len(users))
+    engine.state.rate(users, [f"i{k % 40}" for k in range(len(users))], ones, ones)
+    engine.rows.install(engine.rows.build(engine.rows.keys(), 60))
+    engine.state.rate([f"u{k}" for k in range(30)], ["new"] * 30, ones[:30], ones[:30])
+    everything, keys = engine.rows.due(0).tolist(), engine.rows.keys().tolist()
+    for place in range(3):
+        assert engine.rows.due(0, 4, (place, 3)).tolist() == [key for key in everything if key // 2 % 3 == place][:4]
+        assert engine.rows.keys((place, 3)).tolist() == [key for key in keys if key // 2 % 3 == place]
+
+
 @pytest.mark.parametrize("distinct", [1, 3, 1000])
 @pytest.mark.parametrize("k", [1, 50, 2000])
 def test_the_best_are_those_of_a_full_sort(distinct, k):
     rng = np.random.default_rng(0)
     scores = rng.choice(np.exp(10 * rng.standard_normal(distinct)), 700).astype(np.float32)
     entities, rank = rng.permutation(700).astype(np.int32), rng.permutation(700)
-    np.testing.assert_array_equal(best_positive(scores, entities, rank, k), np.lexsort((rank[entities], -scores))[:k])
+    expected = np.lexsort((rank[entities], -scores))[:k].tolist()
+    assert best_positive(scores, entities, rank, k).tolist() == expected
+    assert sorted(best_in_any_order(scores, entities, rank, k)) == sorted(expected)

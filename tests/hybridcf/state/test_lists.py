@@ -1,6 +1,6 @@
 import numpy as np
 
-from hybridcf.state.lists import ListTable
+from hybridcf.state.lists import ListTable, firsts_at
 
 
 def test_rows_stay_sorted_and_whole_while_they_move_and_gaps_are_closed():
@@ -21,3 +21,13 @@ def test_rows_stay_sorted_and_whole_while_they_move_and_gaps_are_closed():
         assert list(zip(*table.row(row), strict=True)) == [(other, value, time) for time, _, other, value in own]
         assert table.lists.total[row] == sum(entry[3] for entry in own)
     assert len(table.lists.other) < 3 * len(expected)
+
+
+def test_searches_that_step_together_find_what_numpy_does():
+    rng, values = np.random.default_rng(0), [-1e10, -1.5, -0.0, 0.0, 5e-324, 1, 2, 1e10]
+    runs = [np.sort(rng.choice(values, size)) for size in rng.integers(1, 70, 300)]
+    sizes, moments = np.array(list(map(len, runs))), rng.choice([*values, -2e10, 1.5, 2e10], len(runs))
+    starts = np.cumsum(sizes) - sizes
+    places = starts.copy()
+    firsts_at(np.concatenate(runs), places, sizes, moments)
+    assert (places - starts).tolist() == list(map(np.searchsorted, runs, moments))

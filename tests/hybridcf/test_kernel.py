@@ -1,0 +1,43 @@
+"""What kernels assume and do not check."""
+
+import numba
+import numpy as np
+import pytest
+
+from hybridcf.messages.requests import MODEL_NAMES
+from hybridcf.models.adaptive import ranking, rating_features, tally
+from hybridcf.models.threshold import neighbours
+from hybridcf.recommender import Recommender
+from hybridcf.warm_up import warm_up
+
+
+def test_kernels_with_fixed_types_are_given_no_others(monkeypatch):
+    seen = {}
+
+    def watch(module, name):
+        kernel, types = getattr(module, name), seen.setdefault(module, set())
+        monkeypatch.setattr(module, name, lambda *given: (types.add(numba.typeof(given)), kernel(*given))[1])
+
+    watch(ranking, "gather")
+    watch(rating_features, "_fill")
+    watch(neighbours, "_fill")
+    engine, ids = Recommender(rating_range=(1, 5)), np.arange(600)[::2]
+    for _ in ("empty", "filled"):
+        for model in MODEL_NAMES:
+            engine.predict(0, 2, 1, model)
+            engine.predict_pairs(ids % 4, ids, ids, model)
+            engine.recommend(user_ids=[0, 2, "unknown"], timestamp=1, n=1000, explain=True, model=model)
+            engine.recommend(history=[], attributes={"age": 3}, candidates=ids, model=model)
+        engine.register_user(0, {"age": 4})
+        engine.rate_many(ids % 4, ids, np.full(len(ids), 4), ids)
+    warm_up.__wrapped__()
+    assert [len(types) for types in seen.values()] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("n_items", [0, 1, 63, 64, 65, 1000])
+@pytest.mark.parametrize("share", [0.02, 0.5, 1])
+def test_a_tally_gives_up_exactly_its_flagged_items(n_items, share):
+    evidence, flagged = tally.empty_tally(n_items), np.flatnonzero(np.random.default_rng(0).random(n_items) < share)
+    evidence.has_evidence[flagged] = 1
+    assert tally.take_touched(evidence, n_items).tolist() == flagged.tolist()
+    assert not evidence.has_evidence.any()
