@@ -144,6 +144,6 @@ class Engine:
         return outcome
 
     def _model(self, name: str) -> Model:
-        if name not in self.models:
+        if not isinstance(name, str) or name not in self.models:
             raise RequestError("invalid", f"model must be one of {', '.join(self.models)}")
         return self.models[name]

@@ -111,17 +111,17 @@ class Recommender(Engine):
         """For a user, a group (`user_ids=`) or a visitor (`history=`). Options are a request's fields."""
         return self._entries(user_id=user_id, n=n, **options)
 
-    def predict(self, user_id: Id, item_id: Id, timestamp: When = None, model: str = "adaptive") -> float:
+    def predict(self, user_id: Id, item_id: Id, timestamp: When = None, model: str | None = "adaptive") -> float:
         # Building and checking a whole request would take a third of the time.
         try:
-            user, item = id_text(user_id, "user_id"), id_text(item_id, "item_id")
+            user, item = id_text(columns.plain(user_id), "user_id"), id_text(columns.plain(item_id), "item_id")
             now = time.time() if timestamp is None else unix_seconds(columns.plain(timestamp))
         except InvalidEventError as error:
             raise RequestError("invalid", str(error)) from None
         with self._lock:
             subject = subject_of(self.state, self.state.users.index.get(user, -1))
             items = np.array([self.state.items.index.get(item, -1)], np.int32)
-            return as_sent(self._model(model).predict(subject, items, now).item())
+            return as_sent(self._model("adaptive" if model is None else model).predict(subject, items, now).item())
 
     def predict_pairs(
         self, user_ids: ArrayLike, item_ids: ArrayLike, timestamps: ArrayLike | None = None, model: str = "adaptive"

@@ -74,10 +74,10 @@ class SideLane:
     async def _serve(self) -> None:
         while self._queue:
             await asyncio.sleep(max(0, self._not_before - time.monotonic()))
-            requests = [request for request, _ in islice(self._queue, _MAX_PER_CHILD)]
+            requests, started = [request for request, _ in islice(self._queue, _MAX_PER_CHILD)], time.thread_time()
             try:
                 child = Child(partial(self._answer_some, requests), self._niceness)
-                self._not_before = time.monotonic() + _REST_PER_FORK * child.fork_s
+                self._not_before = time.monotonic() + _REST_PER_FORK * (time.thread_time() - started)
                 for answer, seconds in await child.result(_TIMEOUT_S):
                     request, packed = self._queue.popleft()
                     self._costs.note(request, seconds)

@@ -34,8 +34,6 @@ BUSY_AFTER_S, OVERDUE_S = 10.0, 20.0
 # A worker that is still behind a fold by then has to reload.
 FOLLOWERS_S = 10.0
 TIMEOUT_S = 300.0
-# Seconds of rest for each second that a fold took, and for each that its fork held requests up.
-_REST_PER_FOLD, _REST_PER_FORK = 4, 250
 _STAGED_TTL_S = 30
 _STAGED_CHUNK_BYTES = 1 << 20
 _HASHES = (*TABLES, "profiles", "user-ids", "user-index", "item-ids", "item-index")
@@ -82,7 +80,7 @@ class Folder:
             await self._store.trim(head.folded)
 
     async def _fold(self, head: Head) -> None:
-        copy, started, fork_s = self._replica.copy, time.monotonic(), 0.0
+        copy, started = self._replica.copy, time.monotonic()
         if number(head.folded) < copy.base:
             # Redis has lost a fold, and this copy no longer knows what was in it.
             self._replica.must_reload = True
@@ -94,14 +92,12 @@ class Folder:
                 copy.unfolded_records.append(copy.records.take_changed())
                 copy.unfolded_profiles.append(copy.engine.take_changed_profiles())
                 child = Child(lambda: write_fold(self._store.settings, copy, head), niceness=5)
-                fork_s = child.fork_s
             if await child.result(TIMEOUT_S):
                 copy.base, copy.unfolded_records, copy.unfolded_profiles = position, [], []
         except ChildError as error:
             log.warning("Could not fold the journal, and will try again: %s", error)
         ended = time.monotonic()
-        rest_s = max(1.0, _REST_PER_FOLD * (ended - started), _REST_PER_FORK * fork_s)
-        self._not_before = ended + min(rest_s, BUSY_AFTER_S)
+        self._not_before = ended + min(max(1.0, 4 * (ended - started)), BUSY_AFTER_S)
 
 
 def write_fold(settings: Settings, copy: Copy, head: Head) -> bool:

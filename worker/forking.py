@@ -7,7 +7,6 @@ import os
 import pickle
 import signal
 import threading
-import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
@@ -25,14 +24,12 @@ class Child(Generic[Result]):
 
     def __init__(self, work: Callable[[], Result], niceness: int) -> None:
         self._pipe, theirs = Pipe()
-        started = time.thread_time()
         try:
             self.pid = os.fork()
         except OSError as error:
             raise ChildError(f"cannot fork: {error}") from error
         if self.pid == 0:
             _run(work, theirs, niceness)
-        self.fork_s = time.thread_time() - started  # for this long the loop was held
         theirs.close()
 
     async def result(self, timeout_s: float) -> Result:

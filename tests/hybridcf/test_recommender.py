@@ -21,13 +21,13 @@ def test_an_empty_engine_answers(model):
     assert engine.predict("nobody", "nothing", model=model) == 3
 
 
-@pytest.mark.parametrize("model", MODEL_NAMES)
+@pytest.mark.parametrize("model", [*MODEL_NAMES, None])
 def test_one_prediction_is_that_of_a_whole_request(model):
     engine, rng = Recommender(), np.random.default_rng(0)
     engine.rate_many(
         rng.integers(20, size=200), rng.integers(20, size=200), rng.integers(1, 6, 200), T + np.arange(200)
     )
-    for user in (np.int64(3), "4", "unknown"):
+    for user in (np.int64(3), "4", np.array("5"), "unknown"):
         alone = [engine.predict(user, item, np.int64(T + 300), model) for item in (1, "2", "unknown")]
         assert alone == engine.predict_many(user, [1, "2", "unknown"], timestamp=T + 300, model=model)
 
@@ -94,6 +94,7 @@ def test_a_field_of_an_item_keeps_its_own_time():
         (lambda e: e.predict("u", 1.5), "item_id must be"),
         (lambda e: e.predict("u", "a", "yesterday"), "timestamp must be"),
         (lambda e: e.predict("u", "a", model="best"), "model must be one of"),
+        (lambda e: e.predict("u", "a", model=[]), "model must be one of"),
         (lambda e: e.tune(split="half"), "split must be"),
         (lambda e: Recommender(rating_range=(5, 1)), "rating_range"),
     ],

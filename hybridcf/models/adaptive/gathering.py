@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs, kernel, with_fixed_types
-from hybridcf.messages.values import LIKED_FROM
 from hybridcf.models.adaptive import content, neighbourhoods, paths
 from hybridcf.models.adaptive.signals import signal_table
 from hybridcf.models.adaptive.tally import Tally, candidates, clear, empty_tally, favour, take_touched
@@ -31,6 +30,7 @@ class World(NamedTuple):
     mean: float
     low: float  # of the taste range
     high: float
+    liked_from: float
 
 
 class Scratch(NamedTuple):
@@ -60,7 +60,7 @@ def gather(
     given: Indices,
 ) -> tuple[Indices, Floats]:
     """Items and their [signal, item] table: the best candidates that are `allowed` or, with no mask, those `given`."""
-    by_user, by_item, corated, sequences, tokens, user_rank, trend, n_items, mean, low, high = world
+    by_user, by_item, corated, sequences, tokens, user_rank, trend, n_items, mean, low, high, liked_from = world
     counts, leaders, latest = trend
     tally, slot_of_user, weight_of_item = scratch
     user, rated, times = history[0], history[1][-HISTORY_READ:], history[3][-HISTORY_READ:]
@@ -78,7 +78,6 @@ def gather(
     touched = take_touched(tally, n_items)
     items = candidates(tally, touched, counts, allowed, mood) if len(allowed) else given
     matches = content.attribute_matches(items, rated, taste, preferred, tokens)
-    liked_from = low + LIKED_FROM * (high - low)
     table = signal_table(tally, items, matches, trend, by_item, rated, mood, mean, high - low, liked_from)
     clear(tally, touched)
     return items, table

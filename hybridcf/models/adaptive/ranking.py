@@ -6,6 +6,7 @@ import numpy as np
 
 from hybridcf.kernel import Bools, Doubles, Floats, Indices, kernel
 from hybridcf.messages.rounds import Weights
+from hybridcf.messages.values import liked_from
 from hybridcf.models.adaptive import neighbourhoods
 from hybridcf.models.adaptive.gathering import HISTORY_READ, World, empty_scratch, gather
 from hybridcf.models.adaptive.influences import influences
@@ -94,7 +95,7 @@ class RankingHead:
         n_users, n_items = len(state.users.ids), len(state.items.ids)
         if n_users > len(self._scratch.slot_of_user) or n_items > len(self._scratch.weight_of_item):
             self._scratch = empty_scratch(n_users, n_items)
-        similar_users, corated, sequences = self._rows.tables()
+        (similar_users, corated, sequences), taste_range = self._rows.tables(), state.taste_range
         world = World(
             index.by_user.lists,
             index.by_item.lists,
@@ -105,7 +106,8 @@ class RankingHead:
             index.trend.counts(n_items),
             n_items,
             state.mean_rating,
-            *state.taste_range,
+            *taste_range,
+            liked_from(taste_range),
         )
         choice: tuple[Any, Any] = (among, _NO_ITEMS) if among.dtype == np.bool_ else (_NO_MASK, among)
         history = subject.user, subject.items, subject.values, subject.times
