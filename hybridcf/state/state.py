@@ -47,11 +47,6 @@ class State:
             high = self.seen_range[1]
         return low, high
 
-    @property
-    def taste_span(self) -> float:
-        low, high = self.taste_range
-        return high - low
-
     def registry(self, side: Side) -> Registry:
         return self.users if side == "user" else self.items
 
