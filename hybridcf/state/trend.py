@@ -11,6 +11,7 @@ from hybridcf.state.lists import ListTable
 WINDOWS = (32, 256, 2048, 16_384)
 _KEPT = 2 * WINDOWS[-1]  # the spare ratings move into a window when newer ones are withdrawn
 _LEADING_SHARE = 512  # an item leads with one in this many of a window's ratings
+_BLOCK = 128
 _JITTER_SECONDS = 2.0**-11
 
 
@@ -92,9 +93,7 @@ def _recount(before: Indices, now: Indices, counts: Indices, leading: Bools, lea
     The two mostly share a long run. Any alignment gives the right counts, and a good one makes it cheap.
     """
     shift = _alignment(before, now)
-    shared = 0
-    while shared < min(len(before) - shift, len(now)) and before[np.uint64(shift + shared)] == now[np.uint64(shared)]:
-        shared += 1
+    shared = _shared_length(before[shift:], now)
     for window, size in enumerate(WINDOWS):
         old_first, new_first = max(len(before) - size, 0), max(len(now) - size, 0)
         keep_from = min(max(old_first - shift, new_first, 0), shared)
@@ -137,3 +136,16 @@ def _alignment(before: Indices, now: Indices) -> int:
         if matched == probe:
             return shift
     return len(before)
+
+
+@kernel
+def _shared_length(first: Indices, second: Indices) -> int:
+    """Of the run that both begin with, rounded down to whole blocks, because a block is compared in a few steps."""
+    size = min(len(first), len(second))
+    for start in range(0, size, _BLOCK):
+        differences = np.int32(0)
+        for place in range(np.uint64(start), np.uint64(min(start + _BLOCK, size))):
+            differences |= first[place] ^ second[place]
+        if differences:
+            return start
+    return size

@@ -6,7 +6,7 @@ It reads the rating index and no similarity row, so it is never stale.
 import numpy as np
 
 from hybridcf.intrinsics import add_to_row, prefetch_run
-from hybridcf.kernel import Doubles, Floats, Indices, Longs, as_long, kernel
+from hybridcf.kernel import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel
 from hybridcf.models.adaptive import tally as column
 from hybridcf.models.adaptive.tally import Tally
 from hybridcf.similarity.best import best_in_any_order
@@ -103,12 +103,8 @@ def add_paths(
         if anchor < 0:
             continue
         first, last = max(start, anchor - STRETCH), min(stop, anchor + STRETCH + 1)
-        shared, elsewhere = np.float32(0), np.float32(0)
         nearness = _NEARNESS[min(anchor - tie_places[k], STRETCH), first - anchor + STRETCH :]
-        for step in range(np.uint64(last - first)):
-            on_path = weight_of_item[np.uint32(others[np.uint64(first) + step])]
-            shared += on_path
-            elsewhere += nearness[step] if on_path == 0 else np.float32(0)
+        shared, elsewhere = _overlap(others[first:last], nearness, weight_of_item)
         weight = np.float32(shared * shared * shared * _ANCHOR_DECAY ** anchors[k])
         onward, around = (weight, 0, weight * taste[-1 - anchors[k]], 0), (0, weight, 0, 0)
         for step in range(np.uint64(last - first)):
@@ -120,3 +116,14 @@ def add_paths(
     for item in latest:
         weight_of_item[item] = 0
     tally.mass[column.PATH_NEXT], tally.mass[column.PATH_AROUND] = total_next, total_around
+
+
+@vector_kernel
+def _overlap(stretch: Indices, nearness: Floats, weight_of_item: Floats) -> tuple[np.float32, np.float32]:
+    """The weight of the subject's path that is in a stretch, and the nearness of the rest of the stretch."""
+    shared, elsewhere = np.float32(0), np.float32(0)
+    for step in range(len(stretch)):
+        on_path = weight_of_item[np.uint32(stretch[step])]
+        shared += on_path
+        elsewhere += nearness[step] * np.float32(on_path == 0)
+    return shared, elsewhere
