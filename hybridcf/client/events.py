@@ -25,7 +25,11 @@ class Events(NamedTuple):
 
 def rate(user_id: str | int, item_id: str | int, rating: float | None, timestamp: Time | None = None) -> Events:
     """Publish a rating, or withdraw one with None."""
-    return rate_many([user_id], [item_id], [rating], None if timestamp is None else [timestamp])
+    key, item = id_text(user_id, "user_id"), id_text(item_id, "item_id")
+    moment = None if timestamp is None else _seconds([timestamp])[0]
+    value = None if rating is None else _number(rating)
+    encoded = encode(RatingEvent(key, item, value, moment))
+    return Events("ratings", [key], [encoded], False, () if value is None else (value,))
 
 
 def rate_many(
