@@ -10,7 +10,8 @@ from hybridcf.messages.events import Side
 from hybridcf.models.base import Explanation, Model, Subject
 from hybridcf.similarity.likeness import held_by, likeness, most_alike
 from hybridcf.similarity.rows import SimilarityRows
-from hybridcf.state.lists import Lists, latest_runs
+from hybridcf.state.lists import Lists
+from hybridcf.state.lookups import latest_runs
 from hybridcf.state.state import State
 
 _NOBODY: Indices = np.zeros(0, np.int32)

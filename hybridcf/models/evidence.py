@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from hybridcf.intrinsics import add_to_row, prefetch, prefetch_run
 from hybridcf.kernel import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel
 from hybridcf.models.base import Subject
-from hybridcf.state.lists import Lists, latest_runs
+from hybridcf.state.lists import Lists
+from hybridcf.state.lookups import latest_runs
 from hybridcf.state.state import State
 
 # Only the latest ratings of a list are read. No list of MovieLens 100K, the papers' data, is this long.

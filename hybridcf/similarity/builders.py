@@ -6,7 +6,8 @@ import numpy as np
 
 from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel
 from hybridcf.similarity.best import best_positive
-from hybridcf.state.lists import Lists, places_of
+from hybridcf.state.lists import Lists
+from hybridcf.state.lookups import places_of
 
 MAX_GAP = 20  # places in a timeline
 PEARSON_SHRINK = 5.0

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from hybridcf.kernel import Bools, Doubles, Floats, Indices, Longs
 from hybridcf.messages.values import Attributes, Scalar
 from hybridcf.state.growth import grown
-from hybridcf.state.lists import Lists, ListTable, flag_entries
+from hybridcf.state.lists import Lists, ListTable
+from hybridcf.state.lookups import flag_entries
 
 _SPREAD_SAMPLE = 512
 _LARGEST_NUMBER = 1e30  # larger numbers count as this, so that sums stay finite

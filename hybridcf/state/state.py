@@ -11,7 +11,7 @@ from hybridcf.messages.events import Change, Erasure, Registration, RestoredMark
 from hybridcf.messages.rounds import Weights
 from hybridcf.messages.values import liked_from
 from hybridcf.state.growth import grown
-from hybridcf.state.lists import flag_entries
+from hybridcf.state.lookups import flag_entries
 from hybridcf.state.profiles import preferred_tokens
 from hybridcf.state.ratings import RatingIndex, Ratings
 from hybridcf.state.registry import Registry

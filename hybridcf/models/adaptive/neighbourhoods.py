@@ -8,7 +8,8 @@ from hybridcf.models.adaptive import tally as column
 from hybridcf.models.adaptive.tally import Tally
 from hybridcf.similarity.builders import SESSION_SECONDS
 from hybridcf.similarity.table import Neighbours
-from hybridcf.state.lists import Lists, latest_runs, prefetch_entries
+from hybridcf.state.lists import Lists
+from hybridcf.state.lookups import latest_runs, prefetch_entries
 
 SEQUENCE_DEPTH, CORATED_DEPTH = 30, 60  # how many of the subject's latest ratings are read
 PEER_DEPTH = 60  # and of each other person's

@@ -11,7 +11,8 @@ from hybridcf.models.adaptive import tally as column
 from hybridcf.models.adaptive.tally import Tally
 from hybridcf.similarity.best import best_in_any_order
 from hybridcf.similarity.builders import SESSION_SECONDS
-from hybridcf.state.lists import Lists, places_of
+from hybridcf.state.lists import Lists
+from hybridcf.state.lookups import places_of
 
 ANCHORS, LINKS = 3, 6  # a fellow has rated one of the latest ANCHORS items; the latest LINKS say who looks best
 REACH = 1000  # latest raters of each

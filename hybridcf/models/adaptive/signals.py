@@ -8,7 +8,8 @@ from hybridcf.intrinsics import prefetch
 from hybridcf.kernel import Doubles, Floats, Indices, Longs, kernel
 from hybridcf.models.adaptive import tally as column
 from hybridcf.models.adaptive.tally import Tally
-from hybridcf.state.lists import Lists, firsts_at
+from hybridcf.state.lists import Lists
+from hybridcf.state.lookups import firsts_at
 from hybridcf.state.trend import WINDOWS, TrendCounts
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 
-from hybridcf.state.lists import ListTable, firsts_at
+from hybridcf.state.lists import ListTable
+from hybridcf.state.lookups import firsts_at
 
 
 def test_rows_stay_sorted_and_whole_while_they_move_and_gaps_are_closed():
