@@ -1,6 +1,5 @@
 """Kafka, Redis and a worker on this machine, and the load that the service benchmarks put on them."""
 
-import argparse
 import dataclasses
 import itertools
 import signal
@@ -16,21 +15,12 @@ from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-def
 from redis import Redis
 
 from benchmarks.load import AT_ONCE, Asker, Fields, Record, publish
-from benchmarks.measuring import generated
-from hybridcf.files import Dataset, load_dataset
+from hybridcf.files import Dataset
 from worker.kafka.names import qualified
 from worker.local import LocalStack, LocalWorker, free_port
 from worker.settings import Settings
-
-
-def data_to_serve(description: str | None, arguments: list[str] | None) -> Dataset:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", nargs="*", type=Path, help="the files of one data set; without them, a generated one")
-    parser.add_argument("--generated", type=int, default=1_000_000, help="how many ratings to generate")
-    options = parser.parse_args(arguments)
-    data = load_dataset(options.data).in_time_order() if options.data else generated(options.generated)
-    print(f"{data.name}: {len(data):,} ratings, {psutil.cpu_count()} cores")
-    return data
+from worker.store import number
+from worker.store.keys import Keys
 
 
 def report(work: str, figure: float, unit: str, baseline: float | None = None) -> None:
@@ -84,7 +74,7 @@ class Deployment:
     """The workers of one namespace."""
 
     def __init__(self, stack: LocalStack, settings: Settings, n_workers: int, cleanup: ExitStack) -> None:
-        self.settings = settings
+        self.settings, self._keys = settings, Keys(settings.namespace)
         self.workers = [
             cleanup.enter_context(LocalWorker(stack.folder / f"{settings.namespace}-{n}", _on_free_port(settings)))
             for n in range(n_workers)
@@ -103,7 +93,7 @@ class Deployment:
             worker.signal(signal.SIGCONT)
 
     def n_stored(self) -> int:
-        return sum(map(int, self.redis.hvals(f"{self.settings.namespace}:offsets")))
+        return sum(map(int, self.redis.hvals(self._keys.offsets)))
 
     def rest(self) -> None:
         """Waits until no row is stale, and all up to then is folded."""
@@ -113,7 +103,7 @@ class Deployment:
             time.sleep(0.1)
 
     def _journal_position(self, name: str) -> int:
-        return int(self.redis.hget(f"{self.settings.namespace}:head", name).split(b"-")[0])
+        return number(self.redis.hget(self._keys.head, name).decode())
 
 
 def _on_free_port(settings: Settings) -> Settings:

@@ -1,6 +1,7 @@
-"""What the in-process benchmarks share."""
+"""What the benchmarks share."""
 
 import argparse
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterable
@@ -13,11 +14,14 @@ from hybridcf.files import Dataset, load_dataset
 from hybridcf.generated import generate
 
 
-def data_argument(description: str | None) -> Dataset:
+def data_argument(description: str | None, arguments: list[str] | None = None) -> Dataset:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", nargs="*", type=Path, help="the files of one data set; without them, a generated one")
-    paths = parser.parse_args().data
-    return load_dataset(paths).in_time_order() if paths else generated(1_000_000)
+    parser.add_argument("--generated", type=int, default=1_000_000, help="how many ratings to generate")
+    options = parser.parse_args(arguments)
+    data = load_dataset(options.data).in_time_order() if options.data else generated(options.generated)
+    print(f"{data.name}: {len(data):,} ratings, {os.cpu_count()} cores")
+    return data
 
 
 def generated(n_ratings: int) -> Dataset:

@@ -8,8 +8,9 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from benchmarks.deployed import Deployment, Requests, cpu_seconds, data_to_serve, report, servers
+from benchmarks.deployed import Deployment, Requests, cpu_seconds, report, servers
 from benchmarks.load import catalogue_of, publish, ratings_of
+from benchmarks.measuring import data_argument
 from hybridcf.files import Dataset
 
 N_WORKERS = 1, 2, 4
@@ -32,7 +33,7 @@ def measure(system: Deployment, redis_pid: int, data: Dataset) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    data = data_to_serve(__doc__, arguments)
+    data = data_argument(__doc__, arguments)
     with servers(data) as (stack, settings):
         for n_workers in N_WORKERS:
             with ExitStack() as cleanup:

@@ -15,8 +15,9 @@ import numpy as np
 import psutil
 
 from benchmarks import bare
-from benchmarks.deployed import Deployment, Requests, cpu_seconds, create_topics, data_to_serve, report, servers
+from benchmarks.deployed import Deployment, Requests, cpu_seconds, create_topics, report, servers
 from benchmarks.load import Asker, Fields, Record, catalogue_of, publish, publishing, ratings_of
+from benchmarks.measuring import data_argument
 from hybridcf.files import Dataset
 from hybridcf.messages.encoding import encode
 from worker.cli.tune import run_rounds
@@ -140,8 +141,8 @@ class Run:
         """The baseline is the echo, while the bare consumer reads as many ratings."""
         first, waits, bare_waits = self.data.take(slice(LARGEST_BACKLOG)), [], []
         for turn in range(N_BACKLOGS):
-            # New users, or the engine would have less to do than for real ratings.
             goal = self.system.n_stored() + len(first)
+            # New users, or the engine would have less to do than for real ratings.
             self.system.build_up(ratings_of(dataclasses.replace(first, user_ids=first.user_ids + f"/{turn}")))
             self.system.resume()
             waits += self.asker.time(self.requests.until(lambda: self.system.n_stored() >= goal), REQUESTS_PER_S)  # noqa: B023
@@ -182,7 +183,7 @@ class Run:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    data = data_to_serve(__doc__, arguments)
+    data = data_argument(__doc__, arguments)
     with servers(data) as (stack, settings), ExitStack() as cleanup:
         # The long session lets the worker stay frozen while a backlog builds up.
         run = Run(data, Deployment(stack, dataclasses.replace(settings, session_timeout_s=600), 1, cleanup), cleanup)

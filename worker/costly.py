@@ -8,9 +8,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-import msgspec
-
 from hybridcf.messages.answers import Answer
+from hybridcf.messages.encoding import encode
 from hybridcf.messages.requests import Request
 from worker.forking import Child, ChildError
 
@@ -89,7 +88,7 @@ class SideLane:
         answered, deadline = [], time.monotonic() + _CHILD_S
         for request in requests:
             started = time.thread_time()
-            answered.append((msgspec.msgpack.encode(self._answer(request)), time.thread_time() - started))
+            answered.append((encode(self._answer(request), packed=True), time.thread_time() - started))
             if time.monotonic() > deadline:
                 break
         return answered

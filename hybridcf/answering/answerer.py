@@ -66,7 +66,7 @@ class Answerer:
         subject = self._visitor(request, now) if request.user_id is None else self._subject(request.user_id)
         allowed = self._eligible("item", request, subject.items)
         items = self._list(ForSubject(model, subject, now), allowed, request, subject)
-        return Answer(items=items, source=_source(subject.items))
+        return Answer(items=items, source=_source(len(subject.items)))
 
     def _recommend_to_group(self, request: Request, model: Model, now: float) -> Answer[Any]:
         subjects = list(map(self._subject, sorted(set(map(str, request.user_ids or ())))))
@@ -76,13 +76,13 @@ class Answerer:
         members = [ForSubject(model, subject, now) for subject in voices]
         ranker = members[0] if len(members) == 1 else ForGroup(members)
         items = self._list(ranker, self._eligible("item", request, rated), request, subjects[0])
-        return Answer(items=items, source=_source(rated))
+        return Answer(items=items, source=_source(len(rated)))
 
     def _predict(self, request: Request, model: Model, now: float) -> Answer[Any]:
         state, item_ids = self._state, [str(item_id) for item_id in request.item_ids or ()]
         subject = self._subject(request.user_id)
         ratings = model.predict(subject, state.items.find(item_ids), now).tolist() if item_ids else []
-        return Answer(items=list(map(Prediction, item_ids, map(as_sent, ratings))), source=_source(subject.items))
+        return Answer(items=list(map(Prediction, item_ids, map(as_sent, ratings))), source=_source(len(subject.items)))
 
     def _similar(self, request: Request, side: Side, entity_id: Id | None) -> Answer[Any]:
         idx = self._find(side, str(entity_id))
@@ -90,14 +90,13 @@ class Answerer:
         allowed = self._eligible(side, request, np.array([idx], np.int32))
         if side == "user":
             allowed &= self._state.sharing_an_item(idx)
-        source = "personal" if self._state.n_ratings_of(side)[idx] else "cold_start"
-        return Answer(items=self._list(ranker, allowed, request), source=source)
+        return Answer(items=self._list(ranker, allowed, request), source=_source(self._state.n_ratings_of(side)[idx]))
 
     def _audience(self, request: Request) -> Answer[Any]:
         item = self._find("item", str(request.item_id))
         raters = self._state.ratings.by_item.row(item)[0]
         ranker, allowed = Audience(self._state, self._rows, item), self._eligible("user", request, raters)
-        return Answer(items=self._list(ranker, allowed, request), source=_source(raters))
+        return Answer(items=self._list(ranker, allowed, request), source=_source(len(raters)))
 
     def _subject(self, user_id: Id | None) -> Subject:
         return subject_of(self._state, self._state.users.index.get(str(user_id), -1))
@@ -132,14 +131,12 @@ class Answerer:
         if ranker.side == "item":
             columns.append(map(registry.titles.__getitem__, places))
         if request.explain and places:
-            columns.append(
-                reasons(ranker.explain(entities), np.zeros(len(places)) + lowered, subject, self._state.items)
-            )
+            columns.append(reasons(ranker.explain(entities), lowered, subject, self._state.items))
         return list(map(ScoredItem if ranker.side == "item" else ScoredUser, *columns))
 
 
-def _source(rated: Indices) -> str:
-    return "personal" if len(rated) else "cold_start"
+def _source(n_ratings: int) -> str:
+    return "personal" if n_ratings else "cold_start"
 
 
 @kernel

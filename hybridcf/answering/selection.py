@@ -8,8 +8,9 @@ from hybridcf.kernel import Bools, Doubles, Indices, Longs, kernel
 from hybridcf.messages.events import Side
 from hybridcf.messages.requests import Request
 from hybridcf.models.base import Explanation
+from hybridcf.models.cases import most_rated
 from hybridcf.models.traits import description_in
-from hybridcf.similarity.best import best_of, best_positive
+from hybridcf.similarity.best import best_of
 from hybridcf.similarity.likeness import held_by, likeness
 from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.similarity.table import Neighbours
@@ -39,7 +40,7 @@ class Ranker(ABC):
 
 def select(
     state: State, rows: SimilarityRows, ranker: Ranker, allowed: Bools, request: Request
-) -> tuple[Indices, Doubles, Doubles | float]:
+) -> tuple[Indices, Doubles, Doubles]:
     """A page of the list: entities, their scores, and how far each score was lowered to keep the order.
 
     A list is the shortlist, then tiers of the most rated of the rest, each sorted by score. It does not depend
@@ -54,7 +55,7 @@ def select(
         entities, scores = ranker.shortlist(allowed)
         if len(entities) < _THIN_SHORTLIST:  # so little evidence may all be against them
             allowed[entities] = False
-            others = _most_rated(state, ranker.side, allowed, TIER - len(entities))
+            others = most_rated(state, ranker.side, allowed, TIER - len(entities))
             entities, scores = np.concatenate([entities, others]), np.concatenate([scores, ranker.score(others)])
     entities, scores = _best(scores, entities, registry.rank, max(stop, _DIVERSIFIED) if request.diversity else stop)
     if request.diversity:
@@ -63,11 +64,11 @@ def select(
         )
         entities, scores = entities[order], scores[order]
     if len(entities) >= stop:
-        return entities[request.offset : stop], scores[request.offset : stop], 0.0
+        return entities[request.offset : stop], scores[request.offset : stop], np.zeros(request.n)
 
     allowed[entities] = False
     first, last = max(request.offset - len(entities), 0), stop - len(entities)
-    rest = _most_rated(state, ranker.side, allowed, -(-last // TIER) * TIER)[first // TIER * TIER :]
+    rest = most_rated(state, ranker.side, allowed, -(-last // TIER) * TIER)[first // TIER * TIER :]
     rest_scores = ranker.score(rest) if len(rest) else np.zeros(0)
     order = np.lexsort((registry.rank[rest], -rest_scores, np.arange(len(rest)) // TIER)).astype(np.int32)
     capped = np.minimum.accumulate(np.append(scores.min(initial=np.inf), rest_scores[order]))[1:]
@@ -77,12 +78,6 @@ def select(
         np.concatenate([scores[request.offset :], capped[page]]),
         np.concatenate([np.zeros(len(scores))[request.offset :], (capped - rest_scores[order])[page]]),
     )
-
-
-def _most_rated(state: State, side: Side, allowed: Bools, count: int) -> Indices:
-    entities = np.flatnonzero(allowed).astype(np.int32)
-    popularity = state.n_ratings_of(side)[entities].astype(np.float32)
-    return entities[best_positive(popularity, entities, state.registry(side).rank, count)]
 
 
 @kernel

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from hybridcf.kernel import Bools, Doubles, Indices, Longs
+from hybridcf.messages.events import Side
 from hybridcf.messages.rounds import Metrics, Round, Weights
 from hybridcf.models.base import Subject, subject_of
 from hybridcf.models.evidence import MAX_LIST, n_neighbours
+from hybridcf.similarity.best import best_positive
 from hybridcf.state.state import State
 from hybridcf.tuning.promotion import wins
 from hybridcf.tuning.window import TuningWindow
@@ -39,15 +41,17 @@ def in_chunks(count: int, predict: Callable[[slice], Doubles]) -> Doubles:
     return np.concatenate([predict(slice(start, start + CHUNK)) for start in range(0, count, CHUNK)])
 
 
-def most_rated(state: State, allowed: Bools) -> Indices:
+def most_rated(state: State, side: Side, allowed: Bools, count: int) -> Indices:
+    """Most ratings first."""
+    entities = np.flatnonzero(allowed).astype(np.int32)
+    popularity = state.n_ratings_of(side)[entities].astype(np.float32)
+    return entities[best_positive(popularity, entities, state.registry(side).rank, count)]
+
+
+def affordable_items(state: State, allowed: Bools) -> Indices:
     """The allowed items that one request can afford to predict: all of them, or else the most rated."""
-    items = np.flatnonzero(allowed).astype(np.int32)
-    counts = state.ratings.by_item.lists.length[items]
-    if len(items) > _LIST_ITEMS:
-        common = counts >= np.partition(counts, -_LIST_ITEMS)[-_LIST_ITEMS]
-        items, counts = items[common], counts[common]
-    order = np.lexsort((state.items.rank[items], -counts))[:_LIST_ITEMS]
-    affordable: Indices = items[order[np.cumsum(np.minimum(counts[order], MAX_LIST)) <= _LIST_RATERS]]
+    items = most_rated(state, "item", allowed, _LIST_ITEMS)
+    affordable: Indices = items[np.cumsum(np.minimum(state.n_ratings_of("item")[items], MAX_LIST)) <= _LIST_RATERS]
     return affordable
 
 

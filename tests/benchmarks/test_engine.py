@@ -7,7 +7,9 @@ def test_every_verb_is_timed(monkeypatch):
     monkeypatch.setattr(engine, "generated", lambda size: generate(150, 200, size))
     monkeypatch.setattr(engine, "N_LIVE", 2200)
     monkeypatch.setattr(engine, "N_ASKED", 2)
-    assert {"recommend (µs)", "audience (µs)", "tuning round, adaptive (s)"} < engine.measure(6000).keys()
+    timed = engine.measure(6000).keys()
+    assert {"recommend (µs)", "audience (µs)", "tuning round, adaptive (s)"} < timed
+    assert {"predict (µs)", "predict, threshold (µs)", "predict, preference (µs)"} < timed
 
 
 def test_every_signal_is_left_out_in_turn(monkeypatch, capsys):

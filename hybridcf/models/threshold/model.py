@@ -10,10 +10,10 @@ from hybridcf.kernel import Bools, Doubles, Floats, Indices
 from hybridcf.messages.rounds import Round, Weights
 from hybridcf.models.base import Explanation, Model, Subject
 from hybridcf.models.cases import (
+    affordable_items,
     affordable_places,
     in_chunks,
     judged,
-    most_rated,
     out_of_time,
     predict_by_user,
     visits,
@@ -85,7 +85,7 @@ class ThresholdModel(Model):
         return predict_by_user(self.state, users, lambda subject, places: self.predict(subject, items[places], 0.0))
 
     def shortlist(self, subject: Subject, allowed: Bools, now: float) -> tuple[Indices, Doubles]:
-        items = most_rated(self.state, allowed)
+        items = affordable_items(self.state, allowed)
         return items, self.predict(subject, items, now)
 
     def explain(self, subject: Subject, items: Indices, now: float) -> Explanation:
