@@ -134,4 +134,6 @@ class Answer(msgspec.Struct, Generic[Entry], omit_defaults=True):
     source: str | None = None
     model: str | None = None
     weights_version: int | None = None
+    variant: str | None = None  # With `placement`, the variant whose options were used.
+    tracking: str | None = None  # With `placement`, what events copy to be credited to this list.
     error: Failure | None = None

@@ -34,6 +34,7 @@ KINDS = {
 }
 ALL_KINDS = frozenset(KINDS)
 LIST_KINDS = frozenset(name for name, kind in KINDS.items() if kind.entry in (ScoredItem, ScoredUser))
+ITEM_LIST_KINDS = frozenset(name for name, kind in KINDS.items() if kind.entry is ScoredItem)
 # `rerank` gives back every id, so nothing that chooses among them applies to it.
 CHOOSING_KINDS = LIST_KINDS - {"rerank"}
 PAGED_KINDS = LIST_KINDS | {"user_data"}

@@ -16,7 +16,7 @@ from msgspec.inspect import FloatType, IntType, LiteralType, StructType, type_in
 from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages import limits
 from hybridcf.messages.encoding import Decoder
-from hybridcf.messages.kinds import ALL_KINDS, CHOOSING_KINDS, KINDS, LIST_KINDS, PAGED_KINDS, KindName
+from hybridcf.messages.kinds import ALL_KINDS, CHOOSING_KINDS, ITEM_LIST_KINDS, KINDS, LIST_KINDS, PAGED_KINDS, KindName
 from hybridcf.messages.values import Id, Scalar, SentAttributes, Timestamp, clean_attributes, id_text, unix_seconds
 
 ModelName = Literal["adaptive", "threshold", "preference"]
@@ -58,6 +58,20 @@ class Condition(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
 History = Annotated[list[Step], Meta(max_length=limits.MAX_HISTORY_LENGTH)]
 Filter = Annotated[dict[str, Condition | None], Meta(max_length=limits.MAX_ATTRIBUTES)]
 Positions = Annotated[list[Position], Meta(max_length=limits.MAX_POSITIONS)]
+
+
+class Boost(msgspec.Struct, forbid_unknown_fields=True):
+    """The odds of the items that pass `filter` are multiplied `by` this factor. One below 1 buries them."""
+
+    filter: Filter
+    by: Annotated[float, Meta(ge=1 / limits.MAX_BOOST_FACTOR, le=limits.MAX_BOOST_FACTOR)]
+
+
+Count = Annotated[int, Meta(ge=1, le=limits.MAX_LIST_LENGTH)]
+Boosts = Annotated[list[Boost], Meta(max_length=limits.MAX_BOOSTS)]
+Pins = Annotated[dict[Id, Count], Meta(max_length=limits.MAX_PINS)]
+Caps = Annotated[dict[str, Count], Meta(max_length=limits.MAX_CAPPED_ATTRIBUTES)]
+PlacementName = Annotated[str, Meta(min_length=1, max_length=limits.MAX_PLACEMENT_CHARACTERS)]
 
 
 class Option(NamedTuple):
@@ -144,6 +158,21 @@ class Request(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_f
     ] = None
     fill: Annotated[bool, Option("Go on with entries that nothing speaks for.", CHOOSING_KINDS, size=bool)] = True
     diversity: Annotated[float, Meta(ge=0, le=1), Option("Trades score for variety.", LIST_KINDS, size=bool)] = 0.0
+    boost: Annotated[
+        Boosts | None,
+        Option(
+            'Multiplies the odds of some items, such as [{"filter": {"sale": {"any": [true]}}, "by": 2}].',
+            ITEM_LIST_KINDS,
+        ),
+    ] = None
+    pin: Annotated[Pins | None, Option('Items and their places from 1, such as {"i9": 1}.', ITEM_LIST_KINDS)] = None
+    at_most: Annotated[
+        Caps | None, Option('How many on a page may share a value, such as {"brand": 2}.', ITEM_LIST_KINDS)
+    ] = None
+    explore: Annotated[
+        float, Meta(ge=0, le=1), Option("The share of places for items that few have been shown.", ITEM_LIST_KINDS)
+    ] = 0.0
+    placement: Annotated[PlacementName | None, Option("Takes the stored options of this name.", ITEM_LIST_KINDS)] = None
     explain: Annotated[bool, Option("Say why each entry is there.", LIST_KINDS, size=bool)] = False
     model: Annotated[ModelName, Option("The model that answers.", ALL_KINDS)] = "adaptive"
     timestamp: Annotated[
