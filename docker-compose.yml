@@ -59,6 +59,7 @@ services:
       HYBRIDCF_REDIS: redis://redis:6379/0
       # These come from the shell or from .env, if they are set there.
       HYBRIDCF_HTTP_TOKEN:
+      HYBRIDCF_HTTP_WRITE_TOKEN:
       HYBRIDCF_NAMESPACE:
       HYBRIDCF_RATING_MIN:
       HYBRIDCF_RATING_MAX:

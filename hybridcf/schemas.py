@@ -1,4 +1,4 @@
-"""JSON Schemas and an AsyncAPI document, generated from the message types.
+"""JSON Schemas, an AsyncAPI and an OpenAPI document, generated from the message types.
 
 `python -m hybridcf.schemas FOLDER` writes them.
 """
@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from hybridcf.changes import EVENT_TYPES
+from hybridcf.messages import limits
 from hybridcf.messages.answers import Answer
 from hybridcf.messages.encoding import MSGPACK
 from hybridcf.messages.events import ItemEvent, UserEvent
+from hybridcf.messages.http import HTTP_ERRORS, Receipt
 from hybridcf.messages.kinds import KINDS
 from hybridcf.messages.requests import OPTIONS, Request
 from hybridcf.messages.rounds import WeightsMessage
@@ -103,10 +105,68 @@ def asyncapi() -> Schema:
     }
 
 
+def openapi() -> Schema:
+    """The routes that an application calls."""
+    messages: list[type] = [*(event_type.message_type for event_type in EVENT_TYPES), Request, Answer]
+    types = [*ENTRIES, *messages, Receipt]
+    references, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    for message_type in messages:
+        schemas[message_type.__name__] = _finished(message_type, schemas, references[: len(ENTRIES)])
+    # An answer comes back on its request's connection, so it needs neither an id nor an address.
+    del schemas["Request"]["anyOf"], schemas["Request"]["properties"]["reply_to"]
+    schemas["Answer"]["anyOf"] = _any_set_of([[name] for name in (*RESULTS, "error")])
+    schemas["Refusal"] = {"type": "object", "properties": {"error": _component("Failure")}, "required": ["error"]}
+    schemas["Events"] = {
+        "description": f"Up to {limits.MAX_BODY_EVENTS:,} events in all.",
+        "type": "object",
+        "properties": {
+            each.topic: {"type": ["array", "null"], "items": _component(each.message_type.__name__)}
+            for each in EVENT_TYPES
+        },
+        "additionalProperties": False,
+    }
+    requests = {"type": "array", "items": _component("Request"), "maxItems": limits.MAX_BODY_REQUESTS}
+    answers = {"type": "array", "items": _component("Answer")}
+    ask = {
+        "operationId": "ask",
+        "summary": "Answer a request, or an array of them.",
+        "description": "An array gets status 200 and an answer for each request, in order. Any may be an error.",
+        "security": [{"readToken": []}, {}],
+        "requestBody": {"required": True, "content": _content({"oneOf": [_component("Request"), requests]})},
+        "responses": _responses({"oneOf": [_component("Answer"), answers]}, never=["unsupported_type"]),
+    }
+    send = {
+        "operationId": "sendEvents",
+        "summary": "Check events, and put them into Kafka.",
+        "description": "If one is bad, none is sent. Status 200 means that Kafka has them all.",
+        "security": [{"writeToken": []}, {}],
+        "requestBody": {"required": True, "content": _content(_component("Events"))},
+        "responses": _responses(_component("Receipt"), never=["not_found", "internal", "timeout", "expired"]),
+    }
+    tokens = {"readToken": "HYBRIDCF_HTTP_TOKEN", "writeToken": "HYBRIDCF_HTTP_WRITE_TOKEN"}
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "hybridcf",
+            "version": API_VERSION,
+            "description": f"A body has up to {limits.MAX_BODY_BYTES:,} bytes. It may be {MSGPACK} in place of JSON.",
+        },
+        "paths": {"/requests": {"post": ask}, "/events": {"post": send}},
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {
+                name: {"type": "http", "scheme": "bearer", "description": f"The worker's {setting}."}
+                for name, setting in tokens.items()
+            },
+        },
+    }
+
+
 def files() -> dict[str, str]:
     """The text of each file, by name."""
     documents = {f"{name}.schema.json": json_schema(message_type) for name, message_type in MESSAGES.items()}
     documents["asyncapi.json"] = asyncapi()
+    documents["openapi.json"] = openapi()
     return {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
 
 
@@ -125,11 +185,35 @@ def _finished(message_type: type, definitions: Schema, entries: tuple[Schema, ..
         # A client that is generated from this would send a default, and that of `n` depends on the kind.
         del properties["n"]["default"]
     if message_type in NEEDED_FIELDS:
-        schema["anyOf"] = [
-            {"required": names, "properties": {name: {"not": {"enum": _absent(name)}} for name in names}}
-            for names in NEEDED_FIELDS[message_type]
-        ]
+        schema["anyOf"] = _any_set_of(NEEDED_FIELDS[message_type])
     return schema
+
+
+def _any_set_of(field_sets: list[list[str]]) -> list[Schema]:
+    return [
+        {"required": names, "properties": {name: {"not": {"enum": _absent(name)}} for name in names}}
+        for names in field_sets
+    ]
+
+
+def _component(name: str) -> Schema:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _content(schema: Schema) -> Schema:
+    return {"application/json": {"schema": schema}}
+
+
+def _responses(success: Schema, never: list[str]) -> Schema:
+    """A route's statuses: 200, and those of all errors but the codes that it `never` gives."""
+    causes: dict[int, list[str]] = {}
+    for code, error in HTTP_ERRORS.items():
+        if code not in never:
+            causes.setdefault(error.status, []).append(f"`{code}`: {error.cause}")
+    return {"200": {"description": "Done.", "content": _content(success)}} | {
+        str(status): {"description": " ".join(lines), "content": _content(_component("Refusal"))}
+        for status, lines in causes.items()
+    }
 
 
 def _in_draft_07(schema: Schema) -> Schema:

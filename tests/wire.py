@@ -12,6 +12,7 @@ from confluent_kafka.admin import AdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
 PATIENCE_S = float(os.environ.get("HYBRIDCF_TEST_PATIENCE_S", "120"))
+JSON = {"content-type": "application/json"}
 MSGPACK = {"content-type": "application/msgpack"}
 
 
@@ -56,6 +57,12 @@ def is_listening(worker):
 
 def post(worker, **request):
     return json.loads(fetch(worker, "/requests", json.dumps(request).encode())[1])
+
+
+def post_events(worker, headers=None, **events):
+    """The status, and the receipt or the error."""
+    status, body = fetch(worker, "/events", json.dumps(events).encode(), JSON | (headers or {}))
+    return status, json.loads(body)
 
 
 def metric(worker, name, **labels):

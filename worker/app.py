@@ -166,7 +166,7 @@ async def _serve(settings: Settings) -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, health.ask_to_stop)
     if not (settings.http_on_loopback or settings.http_token):
-        log.warning("Only the health checks answer over HTTP until %s is set.", variable("http_token"))
+        log.warning("Nothing but the health checks can be read over HTTP until %s is set.", variable("http_token"))
     app = App(settings, health)
 
     async def start() -> None:

@@ -54,8 +54,9 @@ class Settings:
     tune_budget_s: float = _setting(120.0, "The most seconds of processor time for one model's search for weights.")
 
     http_host: str = _setting("127.0.0.1", "The address that HTTP binds. Any but loopback needs a token.")
-    http_port: int = _setting(6066, "The port of the health checks, metrics, POST /requests and the dashboard.")
-    http_token: str = _setting("", "The bearer token for everything over HTTP but the health checks.", secret=True)
+    http_port: int = _setting(6066, "The port of requests, events, the dashboard, health checks and metrics.")
+    http_token: str = _setting("", "The bearer token for reading over HTTP: answers, metrics, dashboard.", secret=True)
+    http_write_token: str = _setting("", "The bearer token for POST /events.", secret=True)
 
     log_format: str = _setting("text", "text or json.")
     log_level: str = _setting("info", "debug, info, warning or error.")
@@ -96,8 +97,12 @@ class Settings:
         for name in ("tune_budget_s", "partitions", "connect_timeout_s", "session_timeout_s", "stall_timeout_s"):
             _require(0 < getattr(self, name) < math.inf, name, "above 0")
         _require(0 < self.http_port < 65536, "http_port", "between 1 and 65535")
-        if self.http_token:
-            _require(len(self.http_token) >= MIN_TOKEN_LENGTH, "http_token", f"{MIN_TOKEN_LENGTH} characters or more")
+        for name in ("http_token", "http_write_token"):
+            if token := getattr(self, name):
+                _require(len(token) >= MIN_TOKEN_LENGTH, name, f"{MIN_TOKEN_LENGTH} characters or more")
+        if self.http_write_token:
+            different = f"different from {variable('http_token')}, which must not write"
+            _require(self.http_write_token != self.http_token, "http_write_token", different)
 
     @property
     def kafka_access(self) -> KafkaAccess:

@@ -13,6 +13,7 @@ from worker.background.similarity_refresh import RowRefresher
 from worker.ingest.consumer import Ingest
 from worker.ingest.dead_letters import DeadLetters
 from worker.kafka.cluster import Cluster
+from worker.kafka.event_writer import EventWriter
 from worker.monitoring.live_quality import LiveQuality
 from worker.replica.follower import Replica, open_local_state
 from worker.replica.local_state import LocalState
@@ -32,6 +33,7 @@ class Worker:
         self.store = store
         self.cluster = cluster
         self.letters = DeadLetters(store.settings)
+        self.event_writer = EventWriter(store.settings)
         self.quality = LiveQuality(store.settings.rating_range)
         self.replica = Replica(store, topic, pacer, local, self.quality.observe)
         self.membership = Membership(store, self.replica)

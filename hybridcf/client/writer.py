@@ -17,25 +17,54 @@ POLL_S = 0.05
 KAFKA_TICK_S = 0.001
 # Once one worker has applied a record, the others have after this long, or are not answering at all.
 FORGET_APPLIED_AFTER_S = 60.0
+EVENT_PRODUCER = {
+    # One request at a time keeps the order through retries, and a repeated event is harmless. The idempotent
+    # producer would add half a second to the first event, and errors that it never recovers from.
+    "max.in.flight.requests.per.connection": 1,
+    "acks": "all",
+    # Azure Event Hubs refuses every codec in its Standard tier, and all but gzip in the others.
+    "compression.type": "none",
+    "linger.ms": 5,
+    "queue.buffering.max.messages": 2 * MAX_UNDELIVERED,
+}
 
 Offsets = dict[tuple[str, int], int]
 Failures = list[tuple[KafkaError, str]]  # With the topic of each.
 
 
-class _Batch:
-    """The events published between two calls of `flush`, which waits for these and not for later ones."""
+class Batch:
+    """Events that are waited for together, such as those published between two calls of `flush`."""
 
     def __init__(self, offsets: Offsets, failures: Failures) -> None:
         self.n_sent = 0
         self.n_reported = 0
-        self._offsets = offsets
-        self._failures = failures
+        self.offsets = offsets
+        self.failures = failures
+
+    def send(
+        self,
+        sender: Sender,
+        topic: str,
+        keys: Sequence[str | bytes],
+        values: Sequence[bytes],
+        headers: list[tuple[str, bytes]] | None = None,
+    ) -> None:
+        produce = sender.producer.produce
+        report = self.report
+        try:
+            for key, value in zip(keys, values, strict=True):
+                produce(topic, value, key, on_delivery=report, headers=headers)  # type: ignore[arg-type]
+                self.n_sent += 1
+        except KafkaException as error:
+            raise sender.explain(error.args[0], topic) from None
+        except BufferError:
+            raise ClientError("Too many events are waiting for Kafka. Call flush() more often.") from None
 
     def report(self, error: KafkaError | None, message: Message) -> None:
         if error is None:
-            self._offsets[message.topic(), message.partition()] = message.offset()  # type: ignore[index, assignment]
+            self.offsets[message.topic(), message.partition()] = message.offset()  # type: ignore[index, assignment]
         else:
-            self._failures.append((error, message.topic() or ""))
+            self.failures.append((error, message.topic() or ""))
         self.n_reported += 1
 
 
@@ -44,23 +73,13 @@ class Writer:
     have to win the interpreter's lock once for every event."""
 
     def __init__(self, access: KafkaAccess, timeout_s: float) -> None:
-        config = {
-            # One request at a time keeps the order through retries, and a repeated event is harmless. The idempotent
-            # producer would add half a second to the first event, and errors that it never recovers from.
-            "max.in.flight.requests.per.connection": 1,
-            "acks": "all",
-            # Azure Event Hubs refuses every codec in its Standard tier, and all but gzip in the others.
-            "compression.type": "none",
-            "linger.ms": 5,
-            "queue.buffering.max.messages": 2 * MAX_UNDELIVERED,
-        }
-        self._sender = Sender(access, config)
+        self._sender = Sender(access, EVENT_PRODUCER)
         self._timeout_s = timeout_s
         self._known_topics: set[str] = set()
         self._offsets: Offsets = {}
         self._failures: Failures = []
         self._applied: dict[Position, float] = {}
-        self._batches = deque([_Batch(self._offsets, self._failures)])
+        self._batches = deque([Batch(self._offsets, self._failures)])
         self._sent_at = {False: 0.0, True: 0.0}  # by whether it was a boundary
         self._polled_at = 0.0
         self._sending = threading.Lock()
@@ -86,7 +105,8 @@ class Writer:
             time.sleep(KAFKA_TICK_S)
         for start in range(0, len(values), CHUNK):
             self._make_room()
-            self._produce(topic, keys[start : start + CHUNK], values[start : start + CHUNK])
+            with self._sending:
+                self._batches[-1].send(self._sender, topic, keys[start : start + CHUNK], values[start : start + CHUNK])
         self._sent_at[is_boundary] = time.monotonic()
         self._raise_failures()
 
@@ -94,7 +114,7 @@ class Writer:
         """Wait until Kafka has every event published so far. Raises, once, for those that it did not take."""
         with self._sending:
             if self._batches[-1].n_sent:
-                self._batches.append(_Batch(self._offsets, self._failures))
+                self._batches.append(Batch(self._offsets, self._failures))
             waiting = list(self._batches)[:-1]
         n_left, deadline = -1, 0.0
         while (n_now := sum(batch.n_sent - batch.n_reported for batch in waiting)) > 0:
@@ -137,20 +157,6 @@ class Writer:
     def _would_tie(self, is_boundary: bool) -> bool:
         """Only Kafka's clock orders events across topics, so an erasure or a merge shares no tick with other events."""
         return time.monotonic() - self._sent_at[not is_boundary] < KAFKA_TICK_S
-
-    def _produce(self, topic: str, keys: Sequence[str | bytes], values: Sequence[bytes]) -> None:
-        produce = self._sender.producer.produce
-        with self._sending:
-            batch = self._batches[-1]
-            report = batch.report
-            try:
-                for key, value in zip(keys, values, strict=True):
-                    produce(topic, value, key, on_delivery=report)
-                    batch.n_sent += 1
-            except KafkaException as error:
-                raise self._sender.explain(error.args[0], topic) from None
-            except BufferError:
-                raise ClientError("Too many events are waiting for Kafka. Call flush() more often.") from None
 
     def _make_room(self) -> None:
         now = time.monotonic()

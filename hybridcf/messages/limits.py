@@ -1,6 +1,9 @@
 """Limits on what a message may hold, each well above real use."""
 
 MAX_MESSAGE_BYTES = 512 * 1024
+MAX_BODY_BYTES = 8 * 1024 * 1024  # over HTTP
+MAX_BODY_EVENTS = 10_000
+MAX_BODY_REQUESTS = 1000
 MAX_ID_BYTES = 256
 MAX_TITLE_CHARACTERS = 4096
 MAX_ATTRIBUTES = 256

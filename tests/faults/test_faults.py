@@ -19,7 +19,7 @@ from confluent_kafka.cimpl import TopicPartition
 from hybridcf.models import MODELS
 from tests.commands import error_of, output_of
 from tests.faults.system import CHAOS, SEED, System, asking, chaos_only
-from tests.wire import eventually, fetch, metric, outcome, post, stored_bytes
+from tests.wire import eventually, fetch, metric, outcome, post, post_events, stored_bytes
 
 
 @pytest.fixture(scope="module")
@@ -284,6 +284,9 @@ def test_kafka_is_killed_and_restarted(system, kafka):
     with system.traffic.flowing():
         kafka.kill()
         assert post(system.workers[0], user_id="u1")["items"]
+        # It is given up on, so it must not arrive once Kafka is back.
+        status, refusal = post_events(system.workers[0], ratings=[{"user_id": "late", "item_id": "i1", "rating": 1}])
+        assert (status, refusal["error"]["code"]) == (503, "unavailable")
         if CHAOS:
             eventually(lambda: system.total("hybridcf_kafka_up") == 0)
             assert "Tuning failed" in error_of("tune", settings=system.settings)

@@ -13,7 +13,7 @@ from confluent_kafka.admin import NewTopic
 from hybridcf.client import AccessError, Client, KafkaUnavailableError
 from tests.commands import hybridcf, output_of
 from tests.secured import PASSWORD, Certificates, SecuredKafka, secured_redis
-from tests.wire import fetch
+from tests.wire import eventually, fetch, post_events
 from worker.cli.connection import connect
 from worker.local import LocalWorker, free_port
 from worker.settings import Settings
@@ -37,7 +37,8 @@ def broker(tmp_path_factory, certificates):
         topics = [NewTopic(topic["name"], topic["partitions"], config=topic["config"]) for topic in printed["topics"]]
         for created in administrator.create_topics([*topics, NewTopic(REPLIES, 1)]).values():
             created.result(60)
-        for user, role in (("worker", "worker"), ("shop", "client")):
+        # A worker's own ACLs let the reader read events, but not write them.
+        for user, role in (("worker", "worker"), ("reader", "worker"), ("shop", "client")):
             server.allow(user, [acl for acl in printed["acls"] if acl["role"] == role])
         yield server
         server.kill()
@@ -114,14 +115,14 @@ def test_every_way_to_log_in(worker, broker, login, certificates):
 
 
 def test_a_denied_event_is_an_error_and_not_a_loss_in_silence(login):
-    with connect(login("worker"), timeout_s=60) as client:  # It may read ratings, but not write them.
+    with connect(login("reader"), timeout_s=60) as client:
         client.rate("u", "a", 3)
         with pytest.raises(AccessError, match=r"1 of the events were not published.*hybridcf topics"):
             client.flush()
 
 
 def test_a_denied_event_is_an_error_for_those_who_never_flush(login):
-    client = connect(login("worker"), timeout_s=60)
+    client = connect(login("reader"), timeout_s=60)
 
     def keep_writing():
         for _ in range(600):
@@ -132,6 +133,16 @@ def test_a_denied_event_is_an_error_for_those_who_never_flush(login):
         keep_writing()
     with contextlib.suppress(AccessError):
         client.close()
+
+
+def test_posted_events_are_refused_until_the_worker_has_the_printed_acls(worker, broker):
+    events = {"items": [{"item_id": "c", "title": "C"}]}
+    status, refusal = post_events(worker, **events)
+    assert status == 503
+    assert re.match("Kafka denies .* hybridcf.items.*hybridcf topics", refusal["error"]["message"])
+    printed = json.loads(output_of("topics", "--json"))["acls"]
+    broker.allow("worker", [acl for acl in printed if acl["role"] == "http-writer"])
+    eventually(lambda: post_events(worker, **events)[0] == 200)
 
 
 def refusals(command, all_settings):

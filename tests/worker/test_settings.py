@@ -19,6 +19,8 @@ from worker.settings import Settings, SettingsError
         {"tune_interval_s": -1},
         {"http_port": 0},
         {"http_token": "short"},
+        {"http_write_token": "short"},
+        {"http_write_token": "one-token-for-both", "http_token": "one-token-for-both"},
         {"log_format": "xml"},
     ],
 )

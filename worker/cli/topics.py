@@ -23,7 +23,8 @@ def print_topics(settings: Settings, as_json: AsJson = False) -> None:
         print(f"  {topic.name:{width}} partitions={topic.partitions} {config}")
     print("\nConsumer groups:", *groups, sep="\n  ")
     for role, of_role in groupby(needed, lambda acl: acl.role):
-        print(f"\nACLs of a {role}:")
+        print(f"\nACLs of the role {role}:")
         for (resource, name, pattern), rights in groupby(of_role, lambda acl: (acl.resource, acl.name, acl.pattern)):
             print(f"  {resource} {name:{width}} {pattern:9} {', '.join(acl.operation for acl in rights)}")
     print("\nRead and Write imply Describe. A worker needs Create only for a topic that is missing.")
+    print("A worker that takes POST /events needs both the roles worker and http-writer.")

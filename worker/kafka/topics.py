@@ -52,7 +52,7 @@ def topics(settings: Settings) -> list[Topic]:
 
 
 class Acl(NamedTuple):
-    role: str  # worker or client
+    role: str  # worker, http-writer (a worker that takes POST /events) or client
     resource: str  # topic or group
     name: str
     pattern: str  # literal or prefixed
@@ -66,6 +66,7 @@ def acls(settings: Settings) -> list[Acl]:
         *(Acl("worker", "topic", topic.name, "literal", right) for topic in every for right in topic.worker_rights),
         Acl("worker", "topic", replies, "prefixed", "Write"),
         *(Acl("worker", "group", qualified(settings, group), "literal", "Read") for group in GROUPS),
+        *(Acl("http-writer", "topic", qualified(settings, topic), "literal", "Write") for topic in EVENT_TOPICS),
         *(Acl("client", "topic", topic.name, "literal", right) for topic in every for right in topic.client_rights),
         Acl("client", "topic", replies, "prefixed", "Read"),
     ]

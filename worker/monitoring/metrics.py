@@ -10,6 +10,7 @@ from worker.monitoring.words import FIGURES
 EVENTS = Counter("hybridcf_events", "Events that this worker has stored.", ["topic"])
 REJECTS = Counter("hybridcf_rejects", "Messages sent to the dead-letter topic.", ["topic", "reason"])
 CORRECTED_TIMES = Counter("hybridcf_corrected_times", "Records that were dated ahead of the clock.", ["topic"])
+EVENT_POSTS = Counter("hybridcf_event_posts", "Bodies that came to POST /events.", ["outcome"])
 INGEST_LAG = Gauge("hybridcf_ingest_lag", "Events in this worker's partitions that are not stored yet.")
 INGEST_BLOCKED = Gauge("hybridcf_ingest_blocked", "1 while ingest waits for a Redis that is away or full.")
 KAFKA_GAPS = Counter("hybridcf_kafka_gaps", "Times that Kafka no longer had events which Redis lacks.")

@@ -1,1 +1,1 @@
-"""What a worker serves over HTTP: health, metrics, requests and the dashboard."""
+"""What a worker serves over HTTP: health, metrics, requests, events and the dashboard."""

@@ -1,32 +1,33 @@
-"""Health checks, metrics, requests over HTTP and the dashboard."""
+"""The HTTP server and its routes: requests, events, health checks, metrics and the dashboard."""
 
-import base64
-import hmac
 import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from hybridcf.errors import HybridcfError, InvalidEventError
-from hybridcf.messages.answers import Answer
+from hybridcf.errors import HybridcfError, RequestError
 from hybridcf.messages.encoding import MSGPACK, encode
-from hybridcf.messages.limits import MAX_MESSAGE_BYTES
-from hybridcf.messages.requests import read_request, request_id_of
+from hybridcf.messages.http import Receipt
+from hybridcf.messages.limits import MAX_BODY_BYTES
+from hybridcf.schemas import openapi
+from worker.monitoring import metrics
+from worker.runtime.pacing import Pacer
 from worker.runtime.supervisor import Health
-from worker.serving.dispatcher import EXPIRY_S, Meter, failure
-from worker.settings import Settings, is_loopback, variable
-from worker.web import dashboard
+from worker.serving.dispatcher import failure
+from worker.settings import Settings, variable
+from worker.web import access, dashboard
+from worker.web.asking import answer_body
+from worker.web.bodies import JSON, is_packed, read_body, respond
 from worker.web.overview import overview, update_gauges
+from worker.web.posted_events import checked_steps
 from worker.wiring import Worker
 
 DASHBOARD = Path(dashboard.__file__).parent
 _OPEN_PATHS = ("/healthz", "/readyz")
-_STATUS = {"invalid": 400, "not_found": 404, "timeout": 504, "expired": 504}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -39,23 +40,33 @@ class HttpServer:
 
     def __init__(self, settings: Settings, health: Health, worker: Callable[[], Worker | None]) -> None:
         self._settings, self._health, self._worker = settings, health, worker
-        self._meter = Meter("http")
+        self._openapi = encode(openapi())
+        self._pacer = Pacer()
 
         @web.middleware
         async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-            if request.path not in _OPEN_PATHS:
-                self._require_access(request)
-            response = await handler(request)
+            try:
+                if request.path == "/events":
+                    access.require_writer(settings, request)
+                elif request.path not in _OPEN_PATHS:
+                    access.require_reader(settings, request)
+                response = await handler(request)
+            except RequestError as error:
+                response = respond(request, failure(error.code, error.message))
+                if error.code == "unauthorized":
+                    response.headers["WWW-Authenticate"] = access.challenge(request)
             response.headers.update(_HEADERS)
             return response
 
-        application = web.Application(middlewares=[guard], client_max_size=MAX_MESSAGE_BYTES + 1)
+        application = web.Application(middlewares=[guard], client_max_size=MAX_BODY_BYTES)
         application.add_routes(
             [
                 web.get("/healthz", self._healthz),
                 web.get("/readyz", self._readyz),
                 web.get("/metrics", self._metrics),
-                web.post("/requests", self._request),
+                web.post("/requests", self._requests),
+                web.post("/events", self._events),
+                web.get("/openapi.json", self._description),
                 web.get("/api/overview", self._overview),
                 web.get("/", self._dashboard),
                 web.get(r"/dashboard/{name:[a-z-]+\.(?:js|css|svg)}", self._dashboard),
@@ -79,23 +90,9 @@ class HttpServer:
     async def stop(self) -> None:
         await self._runner.cleanup()
 
-    def _require_access(self, request: web.Request) -> None:
-        settings = self._settings
-        if settings.http_token:
-            if not hmac.compare_digest(_token_of(request), settings.http_token.encode()):
-                # Basic makes a browser ask for a password, which it should not do at each of the dashboard's polls.
-                scheme = "Bearer" if "X-Requested-With" in request.headers else "Basic"
-                headers = {"WWW-Authenticate": f'{scheme} realm="hybridcf: the password is the token"'}
-                raise web.HTTPUnauthorized(text="Send the token: Authorization: Bearer TOKEN\n", headers=headers)
-        elif not settings.http_on_loopback:
-            raise web.HTTPUnauthorized(text=f"Off loopback, the worker needs {variable('http_token')} to be set.\n")
-        elif not is_loopback(_host_of(request)):
-            # Otherwise any web page could point its own name at 127.0.0.1 and read the answers.
-            raise web.HTTPForbidden(text=f"Use localhost as the Host, or set {variable('http_token')}.\n")
-
     def _loaded(self) -> Worker:
         if (worker := self._worker()) is None:
-            raise web.HTTPServiceUnavailable(text="The worker is starting.\n")
+            raise RequestError("unavailable", "the worker is starting")
         return worker
 
     async def _healthz(self, _: web.Request) -> web.Response:
@@ -109,7 +106,9 @@ class HttpServer:
     async def _readyz(self, _: web.Request) -> web.Response:
         if self._health.stop.done():
             return web.Response(status=503, text="The worker is stopping.\n")
-        if not self._loaded().requests.has_joined:
+        if (worker := self._worker()) is None:
+            return web.Response(status=503, text="The worker is starting.\n")
+        if not worker.requests.has_joined:
             return web.Response(status=503, text="The worker is joining its consumer group.\n")
         return web.Response(text="ok\n")
 
@@ -124,43 +123,31 @@ class HttpServer:
     async def _dashboard(self, request: web.Request) -> web.FileResponse:
         return web.FileResponse(DASHBOARD / request.match_info.get("name", "index.html"))
 
-    async def _request(self, request: web.Request) -> web.Response:
-        worker, started, packed = self._loaded(), time.perf_counter(), request.content_type == MSGPACK
-        request_id = None
-        answer: Answer[Any]
+    async def _description(self, _: web.Request) -> web.Response:
+        return web.Response(body=self._openapi, content_type=JSON)
+
+    async def _requests(self, request: web.Request) -> web.Response:
+        dispatcher = self._loaded().dispatcher
+        return respond(request, await answer_body(dispatcher, await read_body(request), is_packed(request)))
+
+    async def _events(self, request: web.Request) -> web.Response:
         try:
-            fields = read_request(await request.read(), packed)
-            if fields.get("request_id") is not None:
-                request_id = request_id_of(fields)
-            if fields.get("reply_to") is not None:
-                raise InvalidEventError("reply_to does not apply over HTTP")
-            dispatched = worker.dispatcher.dispatch(fields, EXPIRY_S)
-            answer = dispatched if isinstance(dispatched, Answer) else await dispatched
-        except InvalidEventError as error:
-            answer = failure("invalid", str(error))
-        except web.HTTPRequestEntityTooLarge:
-            answer = failure("invalid", f"the message is too large; the limit is {MAX_MESSAGE_BYTES:,} bytes")
-        answer.request_id = request_id
-        self._meter.count(answer, started)
-        return web.Response(
-            body=encode(answer, packed),
-            status=200 if answer.error is None else _STATUS.get(answer.error.code, 500),
-            content_type=MSGPACK if packed else "application/json",
-        )
+            receipt = await self._publish(request)
+        except RequestError as error:
+            metrics.EVENT_POSTS.labels(error.code).inc()
+            raise
+        metrics.EVENT_POSTS.labels("ok").inc()
+        return respond(request, receipt)
 
-
-def _host_of(request: web.Request) -> str:
-    """The Host header without its port."""
-    host = request.headers.get("Host", "")
-    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-
-
-def _token_of(request: web.Request) -> bytes:
-    """A bearer token, or the password of Basic, which is what a browser can ask for."""
-    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return credentials.strip().encode(errors="replace")
-    try:
-        return base64.b64decode(credentials).partition(b":")[2] if scheme.lower() == "basic" else b""
-    except ValueError:
-        return b""
+    async def _publish(self, request: web.Request) -> Receipt:
+        # A browser lets any page post a form or plain text to any address. For these types it asks the server first.
+        if request.content_type not in (JSON, MSGPACK):
+            raise RequestError("unsupported_type", f"send the header Content-Type: {JSON}, or {MSGPACK}")
+        worker = self._loaded()
+        packed = is_packed(request)
+        steps = []
+        for events in checked_steps(await read_body(request), packed, worker.replica.engine.rules(), time.time()):
+            steps.append(events)
+            if len(steps) > 1:
+                await self._pacer.pause()
+        return Receipt(await worker.event_writer.publish(steps, packed))

@@ -177,7 +177,7 @@ def test_callers_who_hang_up_hold_up_nobody(engine):
 
     # With no expiry in sight, only hanging up can end the sixty.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("worker.web.http.EXPIRY_S", 600)
+        patch.setattr("worker.web.asking.EXPIRY_S", 600)
         assert asyncio.run(main()).endswith(b'{"source":"next"}')
 
 

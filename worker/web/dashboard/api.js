@@ -23,9 +23,10 @@ export async function call(path, request) {
       body: JSON.stringify(request),
       signal: AbortSignal.timeout(PATIENCE_MS),
     });
+    if (response.status in TROUBLES) return { trouble: TROUBLES[response.status] };
     if (response.headers.get("content-type")?.startsWith("application/json")) return { found: await response.json() };
     const failed = { state: "Failing", text: `The worker answers with HTTP status ${response.status}. See its log.` };
-    return { trouble: TROUBLES[response.status] ?? (response.status === 500 ? failed : NO_ANSWER) };
+    return { trouble: response.status === 500 ? failed : NO_ANSWER };
   } catch {
     return { trouble: NO_ANSWER };
   }

@@ -1,0 +1,63 @@
+"""Answers the body of `POST /requests`: one request, or an array of them."""
+
+import asyncio
+import time
+from typing import Any
+
+from msgspec import Raw
+
+from hybridcf.errors import InvalidEventError, RequestError
+from hybridcf.messages.answers import Answer
+from hybridcf.messages.encoding import Decoder, encode
+from hybridcf.messages.limits import MAX_BODY_BYTES, MAX_BODY_REQUESTS
+from hybridcf.messages.requests import read_request, request_id_of
+from worker.runtime.pacing import Pacer
+from worker.serving.dispatcher import EXPIRY_S, Dispatcher, Meter, failure
+
+_Outline: Any = list[Raw] | dict[str, Raw]
+_decode_outline = Decoder(_Outline, MAX_BODY_BYTES).decode
+_METER = Meter("http")
+
+
+async def answer_body(dispatcher: Dispatcher, body: bytes, packed: bool) -> Answer[Any] | list[Raw]:
+    """An array's answers come in its order, already encoded. An error in one leaves the others alone."""
+    try:
+        outline = _decode_outline(body, packed)
+    except InvalidEventError:
+        outline = {}  # Reading it as one request gives the reason.
+    if isinstance(outline, dict):
+        return await _answer(dispatcher, body, packed)
+    if len(outline) > MAX_BODY_REQUESTS:
+        raise RequestError("too_large", f"the array has {len(outline):,} requests; the limit is {MAX_BODY_REQUESTS:,}")
+
+    async def encoded_answer(request: Raw) -> Raw:
+        return Raw(encode(await _answer(dispatcher, bytes(request), packed), packed))
+
+    # Requests that wait for `after` do so side by side, and other callers are served between two of them.
+    pacer = Pacer()
+    answers = []
+    async with asyncio.TaskGroup() as group:
+        for request in outline:
+            answers.append(group.create_task(encoded_answer(request)))
+            await asyncio.sleep(0)
+            await pacer.pause()
+    return [answer.result() for answer in answers]
+
+
+async def _answer(dispatcher: Dispatcher, request: bytes, packed: bool) -> Answer[Any]:
+    started = time.perf_counter()
+    request_id = None
+    answer: Answer[Any]
+    try:
+        fields = read_request(request, packed)
+        if fields.get("request_id") is not None:
+            request_id = request_id_of(fields)
+        if fields.get("reply_to") is not None:
+            raise InvalidEventError("reply_to does not apply over HTTP")
+        dispatched = dispatcher.dispatch(fields, EXPIRY_S)
+        answer = dispatched if isinstance(dispatched, Answer) else await dispatched
+    except InvalidEventError as error:
+        answer = failure("invalid", str(error))
+    answer.request_id = request_id
+    _METER.count(answer, started)
+    return answer
