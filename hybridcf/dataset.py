@@ -27,6 +27,7 @@ class Item:
     attributes: Attributes | None = None
     available: bool | None = None
     embedding: list[float] | None = None
+    available_until: float | str | None = None
 
 
 @dataclass(frozen=True, eq=False)

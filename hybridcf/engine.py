@@ -164,7 +164,10 @@ class Engine:
         """What the next events are checked against."""
         with self._lock:
             mark_keys = {side: set(self.state.registry(side).marks.keys) for side in get_args(Side)}
-            return Rules(self.rating_range, self.knows, mark_keys, self.event_names, self.state.items.embeddings.length)
+            items = self.state.items
+            return Rules(
+                self.rating_range, self.knows, mark_keys, self.event_names, items.embeddings.length, items.update_of
+            )
 
     def has_rated(self, user_id: str, item_id: str) -> bool:
         with self._lock:

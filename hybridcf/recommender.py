@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -18,7 +18,7 @@ from hybridcf.engine import Engine
 from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages import columns, frames
 from hybridcf.messages.answers import Answer, ItemData, ScoredItem, ScoredUser, UserData
-from hybridcf.messages.events import EmbeddedRegistration, ItemEvent, RestoredMark, Side, UserEvent, check_change
+from hybridcf.messages.events import ExtendedRegistration, ItemEvent, RestoredMark, Side, UserEvent, check_change
 from hybridcf.messages.requests import Request, check_request
 from hybridcf.messages.rounds import Weights
 from hybridcf.messages.values import Id, as_sent, event_time, id_text
@@ -51,8 +51,13 @@ class Recommender(Engine):
         timestamp: When = None,
         *,
         embedding: ArrayLike | None = None,
+        update: Mapping[str, Any] | None = None,
+        available_until: When | date = None,
     ) -> None:
-        """A field that is None stays as it was. All embeddings have one length, and an empty one removes the item's."""
+        """A field that is None stays as it was. `update` sets some attributes, or removes them with None.
+
+        All embeddings have one length, and an empty one removes the item's.
+        """
         if not isinstance(available, bool | np.bool_ | None):
             raise InvalidEventError("available must be true or false")
         self._change(
@@ -64,15 +69,17 @@ class Recommender(Engine):
             title=title,
             available=available,
             embedding=columns.embedding(embedding),
+            update=update,
+            available_until=columns.end(available_until),
         )
 
     def register_users(self, frame: Any) -> None:
         """A row for each user: `user_id`, perhaps `timestamp`, and attributes. If one is bad, none is taken."""
         self.apply(EntityBatch("user", frames.changes("user", frame)))
 
-    def register_items(self, frame: Any) -> None:
-        """As `register_users`, with `item_id`, and perhaps `title`, `available` and `embedding`."""
-        self.apply(EntityBatch("item", frames.changes("item", frame)))
+    def register_items(self, frame: Any, *, update: bool = False) -> None:
+        """As `register_users`, with `item_id` and an item's fields. With `update`, the other attributes stay."""
+        self.apply(EntityBatch("item", frames.changes("item", frame, update)))
 
     def erase_user(self, user_id: Id, timestamp: When = None) -> None:
         """Erase the registration and every rating up to that time, whether they come before or after this call."""
@@ -103,7 +110,7 @@ class Recommender(Engine):
         """Make a checked change, such as another engine's erasure marks. It is held to the rules of ingest."""
         with self._lock:
             if isinstance(change, EntityBatch) and any(
-                isinstance(each, RestoredMark | EmbeddedRegistration) for each in change.changes
+                isinstance(each, RestoredMark | ExtendedRegistration) for each in change.changes
             ):
                 rules = self.rules()
                 for each in change.changes:

@@ -14,7 +14,7 @@ from hybridcf.changes import EVENT_TYPES
 from hybridcf.messages import limits
 from hybridcf.messages.answers import Answer
 from hybridcf.messages.encoding import MSGPACK
-from hybridcf.messages.events import ItemEvent, UserEvent
+from hybridcf.messages.events import ITEM_FIELDS, ItemEvent, UserEvent
 from hybridcf.messages.http import HTTP_ERRORS, Receipt
 from hybridcf.messages.kinds import KINDS
 from hybridcf.messages.requests import OPTIONS, Request
@@ -34,10 +34,7 @@ RESULTS = list(dict.fromkeys(kind.answer for kind in KINDS.values()))
 # A message needs all the fields of at least one of these sets. The types leave that to the checks after decoding.
 NEEDED_FIELDS = {
     UserEvent: [*(["user_id", name] for name in ("attributes", "merge", "deleted")), ["erasure_mark"]],
-    ItemEvent: [
-        *(["item_id", name] for name in ("title", "attributes", "available", "embedding", "deleted")),
-        ["erasure_mark"],
-    ],
+    ItemEvent: [*(["item_id", name] for name in (*ITEM_FIELDS, "deleted")), ["erasure_mark"]],
     Request: [["request_id"]],
     Answer: [["request_id", name] for name in (*RESULTS, "error")],
 }

@@ -73,7 +73,7 @@ class Answerer:
     def together(self, request: Request, model: Model, now: float) -> Answer[Any]:
         items = known(self._state.items, request.item_ids or [])
         anchors = list(dict.fromkeys(items.tolist()))[-MOST_ANCHORS:]
-        entries = self._list(request, Together(self._state, anchors), items, unlike=np.array(anchors, np.int32))
+        entries = self._list(request, now, Together(self._state, anchors), items, unlike=np.array(anchors, np.int32))
         return Answer(items=entries, source=self._source_of_items(items))
 
     def similar_items(self, request: Request, model: Model, now: float) -> Answer[Any]:
@@ -86,18 +86,18 @@ class Answerer:
             [SimilarItems(state, self._rows, item) for item in list(dict.fromkeys(items))[-MOST_ANCHORS:]]
         )
         given = np.array(items, np.int32)
-        return Answer(items=self._list(request, ranker, given), source=self._source_of_items(given))
+        return Answer(items=self._list(request, now, ranker, given), source=self._source_of_items(given))
 
     def similar_users(self, request: Request, model: Model, now: float) -> Answer[Any]:
         state, owner = self._state, self._state.owner_of(str(request.user_id))
         user = stored.find(state, "user", state.users.id_of(owner) if owner >= 0 else request.user_id)
-        users = self._list(request, SimilarUsers(state, self._rows, user), np.array([user], np.int32))
+        users = self._list(request, now, SimilarUsers(state, self._rows, user), np.array([user], np.int32))
         return Answer(items=users, source=_personal_if(state.timeline.counts("user")[user]))
 
     def audience(self, request: Request, model: Model, now: float) -> Answer[Any]:
         item = stored.find(self._state, "item", request.item_id)
         own_users = self._state.timeline.by_item.row(item).others
-        users = self._list(request, Audience(self._state, self._rows, item), own_users)
+        users = self._list(request, now, Audience(self._state, self._rows, item), own_users)
         return Answer(items=users, source=_personal_if(len(own_users)))
 
     def predict(self, request: Request, model: Model, now: float) -> Answer[Any]:
@@ -138,18 +138,21 @@ class Answerer:
     ) -> list[Any]:
         left_out = np.concatenate([asker.left_out(self._state) for asker in askers])
         only = np.concatenate([asker.seen(self._state) for asker in askers]) if request.seen == "only" else None
-        return self._list(request, ranker, left_out, only, unlike)
+        return self._list(request, askers[0].now, ranker, left_out, only, unlike)
 
     def _list(
         self,
         request: Request,
+        now: float,
         ranker: Ranker,
         left_out: Indices,
         only: Indices | None = None,
         unlike: Indices | None = None,
     ) -> list[Any]:
         registry = self._state.registry(ranker.side)
-        listing = Listing(self._state, self._rows, self._require_catalogue, request, ranker, left_out, only, unlike)
+        listing = Listing(
+            self._state, self._rows, self._require_catalogue, request, now, ranker, left_out, only, unlike
+        )
         for stage in STAGES:
             stage(listing)
         places = listing.entities.tolist()

@@ -19,11 +19,15 @@ _SPELLINGS_OF_FLAGS = {True: ("true", "True", "TRUE"), False: ("false", "False",
 _MOST_DECIMALS = 6
 
 
-def eligible(state: State, side: Side, request: Request, require_catalogue: bool, left_out: Indices) -> Bools:
+def eligible(
+    state: State, side: Side, request: Request, require_catalogue: bool, left_out: Indices, now: float
+) -> Bools:
     """By index. The mask is the caller's to change."""
     registry, counts = state.registry(side), state.timeline.counts(side)
     size, must_be_registered = len(counts), side == "item" and require_catalogue
     allowed = _listable(counts, registry.registered, registry.hidden, must_be_registered, left_out)
+    if now > registry.earliest_end:
+        allowed &= registry.available_until[:size] >= now
     if request.candidates is not None:
         allowed &= _mask(size, known(registry, request.candidates))
     if request.exclude:
@@ -78,9 +82,7 @@ def _apply(allowed: Bools, attributes: AttributeIndex, name: str, condition: Con
         wanted = {frozenset(_matching(attributes, name, [value])) for value in condition.all}
         allowed &= _holding_all(attributes, wanted, len(allowed))
     if has_range:
-        low = -np.inf if condition.min is None else condition.min
-        high = np.inf if condition.max is None else condition.max
-        allowed &= holding(attributes.tokens_between(name_number, low, high))
+        allowed &= holding(attributes.tokens_between(name_number, *condition.bounds(), condition.has_dates))
 
 
 def _holding_all(attributes: AttributeIndex, wanted: set[frozenset[int]], n_entities: int) -> Bools:

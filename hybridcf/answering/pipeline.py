@@ -30,6 +30,7 @@ class Listing:
     rows: SimilarityRows
     require_catalogue: bool
     request: Request
+    now: float
     ranker: Ranker
     left_out: Indices  # such as what the user has seen
     only: Indices | None = None  # If given, nothing else is listed.
@@ -58,7 +59,7 @@ class Listing:
 def eligible(listing: Listing) -> None:
     """Find who or what may be listed, by the catalogue and by `candidates`, `exclude` and `filter`."""
     listing.allowed = eligibility.eligible(
-        listing.state, listing.ranker.side, listing.request, listing.require_catalogue, listing.left_out
+        listing.state, listing.ranker.side, listing.request, listing.require_catalogue, listing.left_out, listing.now
     )
     if listing.only is not None:
         listing.allowed &= np.bincount(listing.only, minlength=len(listing.allowed)) > 0

@@ -74,6 +74,7 @@ def item_data(state: State, item_id: object) -> ItemData:
         title=items.titles[item],
         attributes=items.attributes_of(item),
         available=not items.hidden[item],
+        available_until=end if (end := items.available_until.item(item)) < math.inf else None,
         registered=items.registered.item(item),
         n_users=len(np.unique(users)),
         n_ratings=len(ratings),

@@ -4,7 +4,7 @@ import math
 import secrets
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal, NamedTuple
 
 from hybridcf.errors import InvalidEventError
@@ -21,7 +21,7 @@ from hybridcf.messages.events import (
     check_change,
 )
 from hybridcf.messages.limits import MAX_EVENT_NAME_CHARACTERS, MAX_MESSAGE_BYTES
-from hybridcf.messages.values import as_sent, clean_attributes, event_time
+from hybridcf.messages.values import as_sent, clean_attributes, clean_update, event_time
 
 EventTopic = Literal["ratings", "interactions", "users", "items"]
 Time = float | datetime | str
@@ -131,15 +131,18 @@ def register_item(
     timestamp: Time | None = None,
     *,
     embedding: Iterable[float] | None = None,
+    update: Mapping[str, Any] | None = None,
+    available_until: Time | date | None = None,
 ) -> Events:
-    """Set any of an item's attributes, title, availability and embedding, and leave the others as they are."""
+    """Set any of an item's fields, and leave the others. `update` sets some attributes, or removes them with None."""
     key = columns.one_id(item_id, "item_id")
     if available not in (None, True, False):
         raise InvalidEventError("available must be True or False")
     shown = None if available is None else bool(available)
-    return _change(
-        "items", key, ItemEvent(key, title, _cleaned(attributes), shown, columns.embedding(embedding)), timestamp
-    )
+    changed: Any = None if update is None else clean_update(update)
+    end = columns.end(available_until)
+    event = ItemEvent(key, title, _cleaned(attributes), shown, columns.embedding(embedding), changed, end)
+    return _change("items", key, event, timestamp)
 
 
 def register_users(frame: Any) -> Events:
@@ -147,9 +150,9 @@ def register_users(frame: Any) -> Events:
     return _registrations("users", "user", frame)
 
 
-def register_items(frame: Any) -> Events:
-    """As `register_users`, with `item_id`, and perhaps `title` and `available`."""
-    return _registrations("items", "item", frame)
+def register_items(frame: Any, *, update: bool = False) -> Events:
+    """As `register_users`, with `item_id` and an item's fields. With `update`, other attributes stay as they are."""
+    return _registrations("items", "item", frame, update)
 
 
 def erase_user(user_id: str | int, timestamp: Time | None = None) -> Events:
@@ -214,8 +217,8 @@ def _change(topic: EventTopic, key: str, event: UserEvent | ItemEvent, timestamp
     return Events(topic, [key], [_within_limit(event)], is_boundary=isinstance(change, Erasure | Merge))
 
 
-def _registrations(topic: EventTopic, side: Side, frame: Any) -> Events:
-    events = frames.events(side, frame)
+def _registrations(topic: EventTopic, side: Side, frame: Any, update: bool = False) -> Events:
+    events = frames.events(side, frame, update)
     return Events(topic, [getattr(event, f"{side}_id") for event in events], list(map(_within_limit, events)))
 
 

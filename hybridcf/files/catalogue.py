@@ -32,6 +32,7 @@ class Catalogue:
         self._embedding_length: int | None = None
         self._side = side
         self.fields: dict[str, DatedFields] = {}  # by id
+        self.updates: dict[str, DatedFields] = {}  # by id, and then by attribute
         for source in inputs:
             for subject, fields in self._read(source, report).items():
                 joined = self.fields.setdefault(subject, {})
@@ -60,11 +61,14 @@ class Catalogue:
             if change.embedding:
                 self._check_length(source, change.id, length_of(change.embedding))
             types |= {name: type(value) for name, value in (change.attributes or {}).items()}
+            types |= {name: type(value) for name, value in (change.update or {}).items() if value is not None}
             is_variant = change.id in products and self._complete(change, products[change.id])
             if self._side == "item" and not is_events and change.time >= products.get(change.id, change).time:
                 products[change.id] = change
             fields = own.setdefault(change.id, {})
             given = given_fields(change)
+            given.pop("update", None)
+            self._note_update(change)
             n_variants += is_variant
             n_repeats += not is_variant and not fields.keys().isdisjoint(given)
             for name, value in given.items():
@@ -88,6 +92,17 @@ class Catalogue:
         ]
         report.notes.append(f"{file.path}: {'; '.join(filter(None, facts))}")
         return own
+
+    def _note_update(self, row: Registration) -> None:
+        """Keep the newest update of each attribute, unless the attributes come whole after it."""
+        held = self.updates.pop(row.id, {})
+        if row.attributes is not None:
+            held = {name: (time, value) for name, (time, value) in held.items() if time > row.time}
+        for name, value in (row.update or {}).items():
+            if name not in held or row.time >= held[name][0]:
+                held[name] = row.time, value
+        if held:
+            self.updates[row.id] = held
 
     def _check_length(self, source: Input, item_id: str, length: int) -> None:
         self._embedding_length = self._embedding_length or source.options.embedding_length or length
@@ -131,6 +146,10 @@ def check(side: Side, inputs: list[Input], report: Report, on_progress: Callable
         for moment in sorted({time for time, _ in fields.values()}):  # An item's fields may date from different times.
             given = {name: value for name, (time, value) in fields.items() if time == moment}
             changes.append(registration(subject, moment, **given))
+    for subject, updated in catalogue.updates.items():
+        for moment in sorted({time for time, _ in updated.values()}):
+            update = {name: value for name, (time, value) in updated.items() if time == moment}
+            changes.append(Registration.of(subject, moment, update=update))
     changes += catalogue.merges
     counts = catalogue.counts | ({"merges": len(catalogue.merges)} if catalogue.merges else {})
     return Checked(counts, lambda: (records for change in changes for records in change_records(side, change)))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from hybridcf.errors import InvalidEventError
+from hybridcf.messages.dates import end_as_sent, end_seconds
 from hybridcf.messages.embeddings import pack_embedding, unpack_embedding
 from hybridcf.messages.encoding import encode
 from hybridcf.messages.events import EntityChange, Erasure, Merge, Registration, RestoredMark, Side
@@ -46,12 +47,16 @@ def change_records(side: Side, change: EntityChange) -> list[Records]:
 
 
 def given_fields(row: Registration) -> dict[str, Any]:
-    fields = {name: value for name in ("title", "attributes", "available") if (value := getattr(row, name)) is not None}
+    fields = row.given()
+    if row.available_until is not None:
+        fields["available_until"] = end_as_sent(row.available_until)
     return fields if row.embedding is None else fields | {"embedding": unpack_embedding(row.embedding)}
 
 
 def registration(subject: str, time: float, embedding: Sequence[float] | None = None, **fields: Any) -> Registration:
     """The registration that has these `given_fields`."""
+    if fields.get("available_until") is not None:
+        fields["available_until"] = end_seconds(fields["available_until"])
     return Registration.of(subject, time, None if embedding is None else pack_embedding(embedding), **fields)
 
 

@@ -27,13 +27,14 @@ from hybridcf.files.rows import BATCH_ROWS, Rows, as_text, mask, rewrite
 from hybridcf.files.sources import EXPORT_MANIFEST, Source, beside, open_bytes, open_text
 from hybridcf.files.structured import WITHDRAWN
 from hybridcf.files.values.ratings import as_decimals
+from hybridcf.messages.dates import end_as_sent
 from hybridcf.messages.embeddings import unpack_embedding
 from hybridcf.messages.events import MARK_BYTES, Merge, Registration, RestoredMark, Side
 from hybridcf.messages.rounds import Weights
 
 FORMAT = 2
 RATINGS, USERS, ITEMS, ERASURES = "ratings.csv", "users.csv", "items.csv", "erasures.csv"
-INTERACTIONS, MERGES, EMBEDDINGS = "interactions.csv", "merges.csv", "embeddings.csv"
+INTERACTIONS, MERGES, EMBEDDINGS, UPDATES = "interactions.csv", "merges.csv", "embeddings.csv", "updates.csv"
 # Marks a file as escaped, even when it has been parted from its manifest.
 TIME_COLUMN = "hybridcf_timestamp"
 _HEADERS = {
@@ -43,6 +44,7 @@ _HEADERS = {
     USERS: ("user_id", "attributes", TIME_COLUMN),
     ITEMS: ("item_id", "title", "attributes", "available", TIME_COLUMN),
     EMBEDDINGS: ("item_id", "embedding", TIME_COLUMN),
+    UPDATES: ("item_id", "update", "available_until", TIME_COLUMN),
     ERASURES: ("side", "mark", TIME_COLUMN),
 }
 _FILES_BY_FORMAT = {1: (RATINGS, USERS, ITEMS, ERASURES), FORMAT: tuple(_HEADERS)}
@@ -108,6 +110,7 @@ def write_export(
             for item in items
             if item.embedding is not None
         ),
+        UPDATES: (_update_row(item) for item in items if item.update or item.available_until is not None),
         ERASURES: ((side, escape(each.mark.hex()), as_text(each.time)) for side, each in marks),
     }
     manifest = Manifest(FORMAT, rating_range, dict.fromkeys(contents, 0), weights or {})
@@ -129,6 +132,11 @@ def _item_row(item: Registration) -> tuple[str, ...]:
     title = "" if item.title is None else escape(item.title)
     attributes, available = ("" if value is None else _json(value) for value in (item.attributes, item.available))
     return escape(item.id), title, attributes, available, as_text(item.time)
+
+
+def _update_row(item: Registration) -> tuple[str, ...]:
+    end = "" if item.available_until is None else as_text(end_as_sent(item.available_until))
+    return escape(item.id), _json(item.update) if item.update else "", end, as_text(item.time)
 
 
 def _rating_rows(columns: Sequence[Any], scale: tuple[float, float]) -> Iterator[tuple[str, ...]]:

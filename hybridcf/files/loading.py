@@ -105,4 +105,12 @@ def _entries(catalogue: Catalogue) -> dict[str, Item]:
         subject: {name: value for name, (time, value) in fields.items() if time > erased.get(subject, -np.inf)}
         for subject, fields in catalogue.fields.items()
     }
+    for subject, updated in catalogue.updates.items():
+        sent_whole_at, _ = catalogue.fields[subject].get("attributes", (-np.inf, None))
+        for name, (time, value) in updated.items():
+            if time >= sent_whole_at and time > erased.get(subject, -np.inf):
+                attributes = unerased[subject].setdefault("attributes", {})
+                attributes[name] = value
+                if value is None:
+                    del attributes[name]
     return {subject: Item(**fields) for subject, fields in unerased.items() if fields}

@@ -30,6 +30,7 @@ class ReadOptions:
     list_separator: str | None = None
     rating: float | None = None
     event: str | None = None
+    update: bool = False
 
     encoding: str | None = None
     separator: str | None = None

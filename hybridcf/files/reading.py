@@ -46,7 +46,13 @@ KINDS = {
     "items": FileKind(partial(registrations.find_roles, "item"), partial(catalogue.check, "item")),
     "activity": FileKind(activity.find_roles, activity.check),
 }
-_READ_AS = {"ratings": "activity", "interactions": "activity", "merges": "users", "embeddings": "items"}
+_READ_AS = {
+    "ratings": "activity",
+    "interactions": "activity",
+    "merges": "users",
+    "embeddings": "items",
+    "updates": "items",
+}
 
 
 class Files:
@@ -67,7 +73,7 @@ class Files:
         self._check_named_columns()
 
     def inputs(self, kind: str) -> list[Input]:
-        of_export = replace(self.options, dates="unix", rating=None, event=None)
+        of_export = replace(self.options, dates="unix", rating=None, event=None, update=False)
         return [
             Input(file, roles, of_export if file.cells == "exported" else self.options)
             for own_kind, file, roles in self._files

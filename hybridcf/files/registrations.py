@@ -21,7 +21,7 @@ from hybridcf.files.values.dates import DateReader
 from hybridcf.files.values.embeddings import read_embeddings
 from hybridcf.files.values.lists import is_named_list
 from hybridcf.messages.events import Erasure, Merge, Registration, Side
-from hybridcf.messages.values import check_title, clean_attributes, id_text
+from hybridcf.messages.values import check_title, clean_attributes, clean_update, id_text
 
 LEAVE_OUT = Remedy("ignore", ("NAME",), "to leave a column out")
 
@@ -41,7 +41,9 @@ def find_roles(side: Side, file: DataFile, options: ReadOptions) -> Roles:
     roles: Roles = {"id": own or optional_column(file, "id", options) or needed_column(file, side, options)}
     # Only an event erases. In a table, `deleted` hides an item and is an attribute of a user.
     of_users = {"json": ["deleted", "merge"], "exported": ["merge"]}.get(file.cells, [])
-    others = ["title", "available", "deleted", "embedding"] if side == "item" else of_users
+    of_items = ["title", "available", "available_until", "deleted", "embedding"]
+    of_items += ["update"] if file.cells in ("json", "exported") else []
+    others = of_items if side == "item" else of_users
     return roles | {role: optional_column(file, role, options) for role in ("changed", "attributes", *others)}
 
 
@@ -55,7 +57,10 @@ def read_changes(side: Side, source: Input, report: Report) -> Iterator[Registra
         if len(subject) <= 2 * len(id_name) and is_among(subject, [id_name]):
             rows.reject_row(row, "repeats the header")
     stock_name = _stock_column(rows, options) if side == "item" else None
+    options = replace(options, update=options.update and side == "item")
     attributes = _attributes(rows, roles, replace(options, text=(*options.text, stock_name)) if stock_name else options)
+    updates = list(nested_attributes(rows, roles.get("update")))
+    ends = DateReader(roles.get("available_until"), options).read_ends(rows)
     titles = _titles(rows, roles.get("title"))
     times = DateReader(roles["changed"], options).read(rows).tolist()
     available, deleted = (_flags(rows, roles.get(role)) for role in ("available", "deleted"))
@@ -65,14 +70,20 @@ def read_changes(side: Side, source: Input, report: Report) -> Iterator[Registra
     for row in compress(range(len(rows)), rows.ok):
         is_hidden = deleted[row] or False in (available[row], in_stock[row])
         is_available = False if is_hidden else available[row] or in_stock[row]
-        fields = {"attributes": attributes[row], "title": titles[row], "available": is_available}
-        change = Registration.of(ids[row], times[row], embeddings[row], **fields)
+        whole, update = attributes[row], updates[row]
+        if options.update:
+            whole, update = None, (update or {}) | (whole or {})
+        fields = {"attributes": whole, "title": titles[row], "available": is_available}
         try:
+            update = update and clean_update(update)
+            change = Registration.of(ids[row], times[row], embeddings[row], update, ends[row], **fields)
             if deleted[row] and file.cells == "json":
                 yield Erasure(ids[row], times[row])
                 continue
             if visitors[row] is not None:
                 yield Merge(ids[row], times[row], id_text(visitors[row], "merge"))
+            if (options.update or update is not None) and not change.given():
+                continue  # An update that names nothing must not be taken for an item without attributes.
             if visitors[row] is None or change.attributes is not None:
                 yield checked(side, change)
         except InvalidEventError as error:
@@ -82,20 +93,21 @@ def read_changes(side: Side, source: Input, report: Report) -> Iterator[Registra
 def checked(side: Side, change: Registration) -> Registration:
     """Makes the worker's own checks, so that no worker refuses what an import has taken."""
     check_title(change.title or "")
-    if change.attributes is not None or (change.title, change.available, change.embedding) == (None, None, None):
+    if change.attributes is not None or not change.given():
         change.attributes = clean_attributes(change.attributes or {})
+    if change.attributes is not None or change.update:
         change_records(side, change)
     return change
 
 
 def nested_attributes(rows: Rows, name: str | None) -> Iterator[dict[str, Any] | None]:
-    """Each row's object in the column `attributes`, if it has one."""
+    """Each row's object in the column `attributes` or `update`, if it has one."""
     for row, cell in enumerate(rows.values(name)):
         try:
             is_decoded = cell is None or isinstance(cell, dict)
             yield cell if is_decoded else msgspec.json.decode(cell or "null", type=dict[str, Any] | None)
         except (msgspec.DecodeError, TypeError, RecursionError):
-            rows.reject_row(row, "attributes is not a JSON object", Remedy("ignore", (name,)))
+            rows.reject_row(row, f"{name} is not a JSON object", Remedy("ignore", (name,)))
             yield None
 
 
@@ -112,7 +124,12 @@ def _attributes(rows: Rows, roles: Roles, options: ReadOptions) -> list[dict[str
             rows.columns[name] = [fields.pop(name, cell) if fields else cell for fields, cell in pairs]
             names += [] if is_among(name, options.ignore) else [name]
     columns = {untyped(name): read_attribute(rows, name, options) for name in names}
-    flat = ({name: cells[row] for name, cells in columns.items() if cells[row] is not None} for row in range(len(rows)))
+    # In an update, a table's empty cell removes the attribute. A JSON record may just lack the field.
+    keeps_gaps = options.update and replaces_all
+    flat = (
+        {name: cells[row] for name, cells in columns.items() if keeps_gaps or cells[row] is not None}
+        for row in range(len(rows))
+    )
     return [
         own | (fields or {}) if own or replaces_all or fields is not None else None
         for own, fields in zip(flat, nested, strict=True)

@@ -47,6 +47,8 @@ _KNOWN: dict[str, list[set[str]]] = {
     "title": [{"title"}, {word + end for word in ITEM_WORDS.split() for end in ("title", "name")}, {"name"}],
     "changed": [{"timestamp"}],
     "available": [{"available"}, {"isavailable"}],
+    "available_until": [{"availableuntil"}],
+    "update": [{"update"}],
     "attributes": [{"attributes"}],
     "deleted": [{"deleted"}, {"isdeleted"}],
     "id": [{"id"}],
@@ -55,7 +57,7 @@ _KNOWN: dict[str, list[set[str]]] = {
 _EVENT_FIELDS = {
     role: role for role in ("title", "available", "attributes", "deleted", "embedding", "merge", "value", "event_id")
 }
-_EVENT_FIELDS |= {"time": "timestamp", "changed": "timestamp"}
+_EVENT_FIELDS |= {"update": "update", "available_until": "available_until", "time": "timestamp", "changed": "timestamp"}
 # RecBole, Neo4j and others put a column's type after its name.
 _TYPES = "token|u?int|integer|bigint|long|float|double|number|str|string|text|bool|boolean|date|datetime|timestamp"
 _TYPE = re.compile(rf"(?<=\w)_?::?_?({_TYPES})\d*(_seq|\[\w*\])?$")

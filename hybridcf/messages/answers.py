@@ -94,6 +94,7 @@ class ItemData(msgspec.Struct):
     mean_rating: float | None
     n_interactions: int
     events: dict[str, int]
+    available_until: float | None = None  # in Unix seconds
 
 
 class Status(msgspec.Struct):

@@ -10,7 +10,7 @@ import reprlib
 import time
 from collections.abc import Callable, Iterable, Mapping, Sized
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from numbers import Real
 from typing import Any, cast
@@ -35,7 +35,7 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {name: entry if type(entry) in _SCALARS else plain(entry) for name, entry in value.items()}
-    if isinstance(value, datetime):
+    if isinstance(value, date):
         return value.isoformat()
     if isinstance(value := _to_python(value), Iterable) and not isinstance(value, str | bytes | Mapping):
         return [plain(entry) for entry in value]
@@ -78,6 +78,11 @@ def timestamp(value: Any) -> float:
     if not abs(seconds) < MILLISECONDS_FROM:
         raise _refusal("timestamp must be a real date, before the year 5000", value)
     return seconds
+
+
+def end(value: Any) -> Any:
+    """A value of `available_until` in a type that JSON has."""
+    return timestamp(value) if _kind(value) == "M" else plain(value)
 
 
 def ids(column: Any, name: str) -> list[str]:

@@ -7,19 +7,29 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from hybridcf.errors import InvalidEventError
+from hybridcf.messages.dates import end_seconds
 from hybridcf.messages.embeddings import SentEmbedding, length_of, pack_embedding
 from hybridcf.messages.encoding import Decoder
 from hybridcf.messages.event_names import EventNames
-from hybridcf.messages.limits import MAX_INTERACTION_VALUE, MAX_MARK_KEYS, MAX_TRACKING_CHARACTERS
+from hybridcf.messages.limits import (
+    MAX_ATTRIBUTE_VALUES,
+    MAX_ATTRIBUTES,
+    MAX_INTERACTION_VALUE,
+    MAX_MARK_KEYS,
+    MAX_MESSAGE_BYTES,
+    MAX_TRACKING_CHARACTERS,
+)
 from hybridcf.messages.values import (
     MILLISECONDS_FROM,
     Attributes,
     Id,
     SentAttributes,
     Timestamp,
+    Update,
     check_rating,
     check_title,
     clean_attributes,
+    clean_update,
     event_time,
     id_text,
 )
@@ -66,16 +76,21 @@ class UserEvent(msgspec.Struct, omit_defaults=True):
 
 
 class ItemEvent(msgspec.Struct, omit_defaults=True):
-    """Any of an item's `title`, `attributes`, `available` and `embedding`, its erasure, or an `erasure_mark`."""
+    """Any of an item's fields, an `update` of some of its attributes, its erasure, or an `erasure_mark`."""
 
     item_id: Id | None = None
     title: str | None = None
     attributes: SentAttributes | None = None
     available: bool | None = None
     embedding: SentEmbedding | None = None
+    update: SentAttributes | None = None
+    available_until: float | str | None = None
     deleted: bool | None = None
     erasure_mark: ErasureMark | None = None
     timestamp: Timestamp | None = None
+
+
+ITEM_FIELDS = ("title", "attributes", "update", "available", "available_until", "embedding")
 
 
 class Registration(msgspec.Struct, tag=True, array_like=True):
@@ -91,21 +106,44 @@ class Registration(msgspec.Struct, tag=True, array_like=True):
     def embedding(self) -> bytes | None:
         return None
 
+    @property
+    def update(self) -> Update | None:
+        return None
+
+    @property
+    def available_until(self) -> float | None:
+        return None
+
     @staticmethod
-    def of(entity_id: str, time: float, embedding: bytes | None = None, **fields: Any) -> "Registration":
+    def of(
+        entity_id: str,
+        time: float,
+        embedding: bytes | None = None,
+        update: Update | None = None,
+        available_until: float | None = None,
+        **fields: Any,
+    ) -> "Registration":
         """A registration of these fields, of the type that can hold them."""
-        if embedding is None:
+        if embedding is None and not update and available_until is None:
             return Registration(entity_id, time, **fields)
-        return EmbeddedRegistration(entity_id, time, embedding=embedding, **fields)
+        return ExtendedRegistration(
+            entity_id, time, embedding=embedding, update=update or None, available_until=available_until, **fields
+        )
+
+    def given(self) -> dict[str, Any]:
+        """The fields that it changes."""
+        return {name: value for name in ITEM_FIELDS if (value := getattr(self, name)) is not None}
 
 
-class EmbeddedRegistration(Registration):
-    """A registration that also sets an embedding, as float32 bytes, or removes it with none.
+class ExtendedRegistration(Registration):
+    """An item's registration with any of the fields that stored format 2 adds.
 
     It is a type of its own, so that any other registration keeps the bytes that workers of stored format 1 read.
     """
 
-    embedding: bytes = b""
+    embedding: bytes | None = None  # These are float32 numbers. An empty one removes the item's.
+    update: Update | None = None  # It is applied after `attributes`.
+    available_until: float | None = None  # Infinity means no end.
 
 
 class Erasure(msgspec.Struct, tag=True, array_like=True):
@@ -129,7 +167,7 @@ class Merge(msgspec.Struct, tag=True, array_like=True):
     attributes: Attributes | None = None
 
 
-EntityChange = Registration | EmbeddedRegistration | Erasure | RestoredMark | Merge
+EntityChange = Registration | ExtendedRegistration | Erasure | RestoredMark | Merge
 
 
 class Rules(msgspec.Struct):
@@ -141,10 +179,15 @@ class Rules(msgspec.Struct):
     mark_keys: dict[Side, set[bytes]] = {}
     event_names: EventNames = msgspec.field(default_factory=EventNames)
     embedding_length: int | None = None  # None while no item has an embedding
+    # Gives what an item's updates have set or removed since its attributes were last sent whole.
+    update_of: Callable[[str], Update] = lambda item_id: {}
+    admitted_updates: dict[str, Update] = {}  # the same by item, with the updates that are yet to be applied
 
     def admit(self, side: Side, change: EntityChange) -> EntityChange:
         """Refuse a change that does not fit those before it, and take note of one that does."""
-        if isinstance(change, EmbeddedRegistration) and (length := length_of(change.embedding)):
+        if isinstance(change, ExtendedRegistration) and change.update:
+            self._admit_update(change)
+        if isinstance(change, ExtendedRegistration) and (length := length_of(change.embedding or b"")):
             if self.embedding_length not in (None, length):
                 raise InvalidEventError(
                     f"the embedding has {length:,} numbers, and the other items' have {self.embedding_length:,}. "
@@ -162,6 +205,20 @@ class Rules(msgspec.Struct):
                 )
             keys.add(change.mark[:KEY_BYTES])
         return change
+
+    def _admit_update(self, change: ExtendedRegistration) -> None:
+        """Updates add up, so together they are held to the limits of one."""
+        held = self.admitted_updates.get(change.id) or self.update_of(change.id)
+        joined = (held if change.attributes is None else {}) | (change.update or {})
+        n_values = sum(len(value) if isinstance(value, list) else value is not None for value in joined.values())
+        n_bytes = len(msgspec.msgpack.encode(joined))
+        if len(joined) > MAX_ATTRIBUTES or n_values > MAX_ATTRIBUTE_VALUES or n_bytes > MAX_MESSAGE_BYTES:
+            raise InvalidEventError(
+                f"the item's updates would together pass {MAX_ATTRIBUTES} names, {MAX_ATTRIBUTE_VALUES:,} values or "
+                f"{MAX_MESSAGE_BYTES:,} bytes. Send its attributes whole, which starts the count again",
+                "too_large",
+            )
+        self.admitted_updates[change.id] = joined
 
 
 _decode_rating = Decoder(RatingEvent).decode
@@ -212,10 +269,16 @@ def check_change(event: UserEvent | ItemEvent, received: float, now: float) -> E
         return Registration(subject, time, attributes)
     if event.title is not None:
         check_title(event.title)
-    elif attributes is None and event.available is None and event.embedding is None:
-        reason = "an item event needs at least one of title, attributes, available and embedding"
-        raise InvalidEventError(reason, "missing_field")
-    embedding = None if event.embedding is None else pack_embedding(event.embedding)
-    return Registration.of(
-        subject, time, embedding, attributes=attributes, title=event.title, available=event.available
+    change = Registration.of(
+        subject,
+        time,
+        title=event.title,
+        attributes=attributes,
+        update=None if event.update is None else clean_update(event.update),
+        available=event.available,
+        available_until=None if event.available_until is None else end_seconds(event.available_until),
+        embedding=None if event.embedding is None else pack_embedding(event.embedding),
     )
+    if attributes is None and not change.given():
+        raise InvalidEventError(f"an item event needs at least one of {', '.join(ITEM_FIELDS)}", "missing_field")
+    return change

@@ -14,13 +14,16 @@ from hybridcf.errors import InvalidEventError
 from hybridcf.messages import columns
 from hybridcf.messages.answers import ScoredItem
 from hybridcf.messages.events import EntityChange, ItemEvent, Rules, Side, UserEvent, check_change
-from hybridcf.messages.values import clean_attributes
+from hybridcf.messages.values import clean_attributes, clean_update
 
 Row = Mapping[str, Any]
 
 _EVENT_TYPES: dict[Side, type[UserEvent | ItemEvent]] = {"user": UserEvent, "item": ItemEvent}
 # Beside the id and the timestamp, these columns are fields of the event. Every other column is an attribute.
-_FIELDS: dict[Side, tuple[str, ...]] = {"user": (), "item": ("title", "available", "embedding")}
+_FIELDS: dict[Side, tuple[str, ...]] = {
+    "user": (),
+    "item": ("title", "available", "available_until", "embedding", "update"),
+}
 
 
 class ListColumns(TypedDict):
@@ -33,19 +36,21 @@ class ListColumns(TypedDict):
     title: list[str | None]
 
 
-def events(side: Side, frame: Any) -> list[UserEvent | ItemEvent]:
+def events(side: Side, frame: Any, update: bool = False) -> list[UserEvent | ItemEvent]:
     """A checked event for each row, ready to be encoded. If one row is bad, the error names it.
+
+    With `update`, an item's row sets or removes only the attributes that it names.
 
     >>> (event,) = events("item", {"item_id": [7], "title": ["Heat"], "year": [1995], "sequel": [None]})
     >>> event.item_id, event.title, event.attributes
     ('7', 'Heat', {'year': 1995})
     """
-    return [event for event, _ in _checked(side, frame)]
+    return [event for event, _ in _checked(side, frame, update)]
 
 
-def changes(side: Side, frame: Any) -> list[EntityChange]:
+def changes(side: Side, frame: Any, update: bool = False) -> list[EntityChange]:
     """What the frame's `events` change in an engine, if they arrive now."""
-    return [change for _, change in _checked(side, frame)]
+    return [change for _, change in _checked(side, frame, update)]
 
 
 def list_columns(user_ids: Iterable[Any], lists: Iterable[Sequence[ScoredItem]]) -> ListColumns:
@@ -60,11 +65,11 @@ def list_columns(user_ids: Iterable[Any], lists: Iterable[Sequence[ScoredItem]])
     return table
 
 
-def _checked(side: Side, frame: Any) -> Iterator[tuple[UserEvent | ItemEvent, EntityChange]]:
+def _checked(side: Side, frame: Any, update: bool) -> Iterator[tuple[UserEvent | ItemEvent, EntityChange]]:
     now, rules = time.time(), Rules(columns.ANY_SCALE)
     for number, row in enumerate(_rows(frame, f"{side}_id")):
         try:
-            if (event := _event(side, row)) is not None:
+            if (event := _event(side, row, update)) is not None:
                 yield event, rules.admit(side, check_change(event, now, now))
         except InvalidEventError as error:
             raise InvalidEventError(f"row {number}: {error}", error.code) from None
@@ -95,7 +100,7 @@ def _cells(name: str, column: Any, id_name: str) -> list[Any]:
     return columns.entries(columns.timestamps(column, None) if name == "timestamp" else column, name)
 
 
-def _event(side: Side, row: Row) -> UserEvent | ItemEvent | None:
+def _event(side: Side, row: Row, update: bool) -> UserEvent | ItemEvent | None:
     """The row's event, or None if it has only gaps to say about an item."""
     if not isinstance(row, Mapping):
         raise InvalidEventError(f"a row must be a dict, not {type(row).__name__}")
@@ -103,8 +108,15 @@ def _event(side: Side, row: Row) -> UserEvent | ItemEvent | None:
     entity_id = columns.one_id(cells.pop(f"{side}_id", None), f"{side}_id")
     fields = {name: cells.pop(name) for name in _FIELDS[side] if name in cells}
     # A frame without attributes leaves those that an item has.
-    if cells or side == "user":
-        fields["attributes"] = _attributes(cells)
+    if cells and update:
+        fields["update"] = _nested(fields, "update") | _nested(cells, "attributes") | cells
+    elif cells or side == "user":
+        nested = _nested(cells, "attributes")
+        fields["attributes"] = clean_attributes(
+            nested | {name: cell for name, cell in cells.items() if cell is not None}
+        )
+    if "update" in fields:
+        fields["update"] = clean_update(_nested(fields, "update")) or None
     if fields and all(value is None for value in fields.values()):
         return None
     if not isinstance(fields.get("available"), bool | None):
@@ -115,14 +127,14 @@ def _event(side: Side, row: Row) -> UserEvent | ItemEvent | None:
     return _EVENT_TYPES[side](entity_id, timestamp=moment, **fields)
 
 
-def _attributes(cells: dict[str, Any]) -> Any:
-    """The entries of the cell `attributes`, and the other cells, which come first where both have a name."""
-    nested = cells.pop("attributes", None) or {}
+def _nested(cells: dict[str, Any], column: str) -> dict[str, Any]:
+    """Take out a cell that holds attributes by name."""
+    nested = cells.pop(column, None) or {}
     if isinstance(nested, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in nested):
         nested = {str(name): value for name, value in nested}  # Arrow gives a map as pairs.
     if not isinstance(nested, Mapping):
-        raise InvalidEventError(f"attributes must be a dict, not {type(nested).__name__}")
-    return clean_attributes({**nested, **{name: cell for name, cell in cells.items() if cell is not None}})
+        raise InvalidEventError(f"{column} must be a dict, not {type(nested).__name__}")
+    return dict(nested)
 
 
 def _plain(cell: Any) -> Any:

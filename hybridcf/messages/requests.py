@@ -15,6 +15,7 @@ from msgspec.inspect import FloatType, IntType, LiteralType, StructType, type_in
 
 from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages import limits
+from hybridcf.messages.dates import date_seconds
 from hybridcf.messages.encoding import Decoder
 from hybridcf.messages.kinds import ALL_KINDS, CHOOSING_KINDS, ITEM_LIST_KINDS, KINDS, LIST_KINDS, PAGED_KINDS, KindName
 from hybridcf.messages.values import Id, Scalar, SentAttributes, Timestamp, clean_attributes, id_text, unix_seconds
@@ -51,8 +52,18 @@ class Condition(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     any: FilterValues | None = None
     all: FilterValues | None = None
     none: FilterValues | None = None
-    min: float | None = None
-    max: float | None = None
+    min: float | str | None = None  # a number, or an RFC 3339 date
+    max: float | str | None = None
+
+    @property
+    def has_dates(self) -> bool:
+        return isinstance(self.min, str) or isinstance(self.max, str)
+
+    def bounds(self) -> tuple[float, float]:
+        """`min` and `max` as numbers. A date without a time includes its whole day, and an unreadable one is NaN."""
+        low = date_seconds(self.min) if isinstance(self.min, str) else self.min
+        high = date_seconds(self.max, to_end_of_day=True) if isinstance(self.max, str) else self.max
+        return -math.inf if low is None else low, math.inf if high is None else high
 
 
 History = Annotated[list[Step], Meta(max_length=limits.MAX_HISTORY_LENGTH)]
@@ -105,8 +116,12 @@ def _check_filter(conditions: dict[str, Condition | None], name: str) -> None:
     for attribute, condition in conditions.items():
         if condition is not None:
             n_values += len(condition.any or ()) + len(condition.all or ()) + len(condition.none or ())
-            if any(bound is not None and math.isnan(bound) for bound in (condition.min, condition.max)):
-                raise InvalidEventError(f"min and max of {name} {attribute!r} must be numbers")
+            kinds = {type(condition.min), type(condition.max)} - {type(None)}
+            if kinds and (len(kinds) > 1 or any(map(math.isnan, condition.bounds()))):
+                raise InvalidEventError(
+                    f"min and max of {name} {attribute!r} must be numbers, or else dates such as 2024-05-01 "
+                    "or 2024-05-01T12:00:00Z"
+                )
     if n_values > limits.MAX_FILTER_VALUES_IN_ALL:
         raise InvalidEventError(f"{name} holds {n_values:,} values; the limit is {limits.MAX_FILTER_VALUES_IN_ALL:,}")
 

@@ -17,6 +17,7 @@ ZonedTime = Annotated[datetime, msgspec.Meta(tz=True)]
 Timestamp = float | ZonedTime
 Scalar = str | bool | int | float
 Attributes = dict[str, Scalar | list[Scalar]]
+Update = dict[str, Scalar | list[Scalar] | None]  # None removes the attribute.
 SentAttributes = dict[str, Scalar | list[Scalar | None] | None]
 
 MILLISECONDS_FROM = 1e11
@@ -116,6 +117,18 @@ def clean_attributes(attributes: Mapping[str, Any]) -> Attributes:
         reason = f"attributes hold {n_values:,} values; the limit is {limits.MAX_ATTRIBUTE_VALUES:,}"
         raise InvalidEventError(reason, "too_large")
     return cleaned
+
+
+def clean_update(update: Mapping[str, Any]) -> Update:
+    """A checked copy in which a null stays, because it removes an attribute.
+
+    >>> clean_update({"price": 15, "sale": None})
+    {'price': 15, 'sale': None}
+    """
+    if not isinstance(update, Mapping) or len(update) > limits.MAX_ATTRIBUTES:
+        raise InvalidEventError(f"update must map at most {limits.MAX_ATTRIBUTES} names to values")
+    cleaned = clean_attributes(update)
+    return {name: cleaned.get(name) for name in update}
 
 
 def _clean_scalar(name: str, value: Any) -> Scalar:

@@ -10,7 +10,7 @@ from msgspec import UNSET, Meta, UnsetType
 
 from hybridcf.kernels.compile import Bools, Doubles, Indices, kernel
 from hybridcf.messages.event_names import BUILT_IN, EventName
-from hybridcf.messages.events import EmbeddedRegistration, Registration
+from hybridcf.messages.events import ExtendedRegistration, Registration
 from hybridcf.messages.rounds import Weights
 from hybridcf.state.event_index import IndexedEvents
 from hybridcf.state.event_kinds import RATING
@@ -68,7 +68,7 @@ class EntityRecord(msgspec.Struct, omit_defaults=True):
 
     id: Annotated[str, Meta(min_length=1)]
     changes: Count = 0
-    registrations: list[Registration | EmbeddedRegistration] = []
+    registrations: list[Registration | ExtendedRegistration] = []
     ratings: PackedRatings | None = None
     withdrawals: PackedRatings | None = None
     weights: Weights | None = None

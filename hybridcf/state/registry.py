@@ -1,7 +1,7 @@
 """The users, or the items: ids, registrations and erasure marks."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -10,12 +10,14 @@ import numpy as np
 
 from hybridcf.kernels.compile import Bools, Doubles, Indices, Longs
 from hybridcf.messages.events import Registration
-from hybridcf.messages.values import Attributes
+from hybridcf.messages.values import Attributes, Update
 from hybridcf.state.erasures import NEVER, ErasureMarks
 from hybridcf.state.fields.attributes import AttributeIndex
 from hybridcf.state.fields.embeddings import Embeddings
 from hybridcf.state.fields.former_names import FormerNames
 from hybridcf.state.growth import grown
+
+_ONLY_UPDATED_AT = 0.0  # The attribute index has an item under this time until its attributes are sent whole.
 
 
 class Field(NamedTuple):
@@ -39,7 +41,11 @@ class Registry:
         self.attributes = AttributeIndex()
         self.registered: Bools = np.zeros(0, np.bool_)
         self.hidden: Bools = np.zeros(0, np.bool_)
+        self.available_until: Doubles = np.zeros(0)
+        self.earliest_end = np.inf  # Nothing has expired before this time, so lists need not look.
         self.embeddings = Embeddings()
+        # By index and name: the time of the update that set or removed an attribute since they were last sent whole.
+        self.updated_at: dict[int, dict[str, float]] = {}
         # By field and index: the time of the value that is held, or `NEVER`.
         self.set_at: dict[str, Doubles] = {name: np.zeros(0) for name in FIELDS}
         # When the attributes last differed from those before them. The attribute index orders entities by it.
@@ -85,6 +91,7 @@ class Registry:
             self.rank = grown(self.rank, size)
             self.registered = grown(self.registered, size)
             self.hidden = grown(self.hidden, size)
+            self.available_until = grown(self.available_until, size, np.inf)
             self.unsaved = grown(self.unsaved, size)
             self.set_at = {name: grown(times, size, NEVER) for name, times in self.set_at.items()}
             self.described_at = grown(self.described_at, size)
@@ -119,6 +126,12 @@ class Registry:
         attributes: Attributes = {} if packed is None else msgspec.msgpack.decode(packed)
         return attributes
 
+    def update_of(self, entity_id: str) -> Update:
+        """One update with the effect of all that stand. A removed attribute is None."""
+        idx = self.index.get(entity_id, -1)
+        attributes = self.attributes_of(idx) if idx in self.updated_at else {}
+        return {name: attributes.get(name) for name in self.updated_at.get(idx, ())}
+
     def register(self, idx: int, change: Registration) -> bool:
         """Take each field that is not older than the one held. False if none was. Follow with `index_attributes`."""
         taken = False
@@ -128,6 +141,8 @@ class Registry:
                 field.write(self, idx, value, change.time)
                 self.set_at[name][idx] = change.time
                 taken = True
+        if change.update:
+            taken |= _write_update(self, idx, change.update, change.time)
         if taken:
             self.registered[idx] = self.unsaved[idx] = True
             self._rewritten.add(idx)
@@ -139,6 +154,9 @@ class Registry:
         for name, field in FIELDS.items():
             if (time := self.set_at[name].item(idx)) > NEVER:
                 by_time.setdefault(time, {})[name] = field.read(self, idx)
+        if idx in self.updated_at:
+            for name, value in sorted(self.update_of(self.id_of(idx)).items()):
+                by_time.setdefault(self.updated_at[idx][name], {}).setdefault("update", {})[name] = value
         return [Registration.of(self.id_of(idx), time, **fields) for time, fields in by_time.items()]
 
     def describe(self, idx: int, attributes: Attributes, time: float) -> None:
@@ -170,7 +188,9 @@ class Registry:
             if NEVER < self.set_at[name][idx] <= until:
                 field.write(self, idx, None, until)
                 self.set_at[name][idx] = NEVER
-        self.registered[idx] = any(times[idx] > NEVER for times in self.set_at.values())
+        if any(time <= until for time in self.updated_at.get(idx, {}).values()):
+            _write_attributes(self, idx, None, until)
+        self.registered[idx] = idx in self.updated_at or any(times[idx] > NEVER for times in self.set_at.values())
         self.unsaved[idx] = True
         self._rewritten.add(idx)
 
@@ -200,11 +220,47 @@ class Registry:
         return found
 
 
+def _read_attributes(registry: Registry, idx: int) -> Attributes:
+    """Those that were sent whole, and that no update has changed since."""
+    updated = registry.updated_at.get(idx, ())
+    return {name: value for name, value in registry.attributes_of(idx).items() if name not in updated}
+
+
 def _write_attributes(registry: Registry, idx: int, attributes: Attributes | None, time: float) -> None:
+    """Replace or erase the attributes, apart from those that a later update has changed."""
+    if later := {name: at for name, at in registry.updated_at.pop(idx, {}).items() if at > time}:
+        registry.updated_at[idx] = later
+        described_at = _ONLY_UPDATED_AT if attributes is None else time
+        attributes = _joined(attributes or {}, registry.attributes_of(idx), later)
+        _hold_attributes(registry, idx, attributes, described_at)
+        return
     packed = None if attributes is None else msgspec.msgpack.encode(attributes)
-    if packed != registry.packed_attributes[idx]:
+    if packed != registry.packed_attributes[idx] or registry.set_at["attributes"][idx] == NEVER:
         registry.describe(idx, attributes or {}, time)
         registry.packed_attributes[idx] = packed
+
+
+def _write_update(registry: Registry, idx: int, update: Update, time: float) -> bool:
+    """Take each name of the update that is not older than what is held of it. False if none was."""
+    updated_at, sent_whole_at = registry.updated_at.get(idx, {}), registry.set_at["attributes"].item(idx)
+    if newest := {name: value for name, value in update.items() if time >= updated_at.get(name, sent_whole_at)}:
+        registry.updated_at[idx] = updated_at | dict.fromkeys(newest, time)
+        held = registry.attributes_of(idx)
+        # A new price does not make an item new, so it keeps its place in the index.
+        described_at = registry.described_at.item(idx) if sent_whole_at > NEVER else _ONLY_UPDATED_AT
+        _hold_attributes(registry, idx, _joined(held, {**held, **newest}, registry.updated_at[idx]), described_at)
+    return bool(newest)
+
+
+def _joined(whole: Attributes, updated: Mapping[str, Any], updated_names: Collection[str]) -> Attributes:
+    """The updated attributes follow the others by name, so that their order does not depend on that of arrival."""
+    untouched = {name: value for name, value in whole.items() if name not in updated_names}
+    return untouched | {name: updated[name] for name in sorted(updated_names) if updated.get(name) is not None}
+
+
+def _hold_attributes(registry: Registry, idx: int, attributes: Attributes, described_at: float) -> None:
+    registry.describe(idx, attributes, described_at)
+    registry.packed_attributes[idx] = msgspec.msgpack.encode(attributes)
 
 
 def _write_title(registry: Registry, idx: int, title: str | None, time: float) -> None:
@@ -215,15 +271,21 @@ def _write_available(registry: Registry, idx: int, available: bool | None, time:
     registry.hidden[idx] = available is False
 
 
+def _write_available_until(registry: Registry, idx: int, end: float | None, time: float) -> None:
+    registry.available_until[idx] = np.inf if end is None else end
+    registry.earliest_end = min(registry.earliest_end, registry.available_until.item(idx))
+
+
 def _write_embedding(registry: Registry, idx: int, packed: bytes | None, time: float) -> None:
     registry.embeddings.replace(idx, packed or b"")
 
 
 # The keys are the names of a registration's fields.
 FIELDS = {
-    "attributes": Field(Registry.attributes_of, _write_attributes),
+    "attributes": Field(_read_attributes, _write_attributes),
     "title": Field(lambda registry, idx: registry.titles[idx], _write_title),
     "available": Field(lambda registry, idx: not registry.hidden[idx], _write_available),
+    "available_until": Field(lambda registry, idx: registry.available_until.item(idx), _write_available_until),
     "embedding": Field(
         lambda registry, idx: registry.embeddings.packed(idx),
         _write_embedding,

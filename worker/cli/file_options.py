@@ -42,6 +42,7 @@ def _read_options(
     list_separator: Annotated[str | None, _flag("What lists are split on.", "TEXT")] = None,
     rating: Annotated[float | None, _flag("The rating of every row, in a file of purchases or likes.")] = None,
     event: Annotated[str | None, _flag("The event of every row, in a log that has no such column.", "NAME")] = None,
+    update: Annotated[bool, _flag("Change only the items' attributes that the files name.", None, "--update")] = False,
     encoding: Annotated[str | None, _flag("The text's encoding, if not UTF-8.", "NAME")] = None,
     separator: Annotated[str | None, _flag("What separates cells, if not , ; | or a tab.", "TEXT")] = None,
     no_quotes: Annotated[bool, _flag('Read " as an ordinary character.', None, "--no-quotes")] = False,
@@ -65,7 +66,7 @@ def _read_options(
         "separator": separator and separator.replace("\\t", "\t"),
         "list_separator": list_separator and list_separator.replace("\\n", "\n"),
         "quotes": not given.pop("no_quotes"),
-        "as_of": _moment(as_of) if as_of else 0.0,
+        "as_of": _moment(as_of or "now") if as_of or update else 0.0,
     }
     return ReadOptions(**given)
 

@@ -16,6 +16,7 @@ from hybridcf.files.options import ReadOptions
 from hybridcf.files.report import Remedy
 from hybridcf.files.rows import Mask, Rows, Texts, mask, matches
 from hybridcf.files.values.cells import cast_whole, read_numbers
+from hybridcf.messages.dates import REST_OF_DAY_S
 from hybridcf.messages.limits import MAX_SECONDS_AHEAD
 from hybridcf.messages.values import MILLISECONDS_FROM
 
@@ -54,6 +55,19 @@ class DateReader:
         rows.reject(~(seconds > -MILLISECONDS_FROM), self._name, "is not a date")
         rows.reject(seconds > time.time() + MAX_SECONDS_AHEAD, self._name, "is in the future")
         return seconds
+
+    def read_ends(self, rows: Rows) -> list[float | None]:
+        """Times that may lie ahead, in which a day means its end. Rejects the rows whose date is unreadable."""
+        if self._name not in rows.columns:
+            return [None] * len(rows)
+        texts, seconds = rows.text(self._name), self._from_cells(rows)
+        is_undated = matches(texts, _NO_DATE)
+        rows.reject(~(seconds > -MILLISECONDS_FROM), self._name, "is not a date")
+        numbers = read_numbers(texts)
+        counts_days = self._options.dates in ("excel", "ymd")
+        is_day = (np.isnan(numbers) & ~matches(texts, ".*:.*")) | (counts_days & (numbers == np.floor(numbers)))
+        ends = np.where(seconds < MILLISECONDS_FROM, seconds + REST_OF_DAY_S * is_day, np.inf)
+        return [None if is_gap else end for is_gap, end in zip(is_undated, ends.tolist(), strict=True)]
 
     def _from_cells(self, rows: Rows) -> Seconds:
         texts = rows.text(self._name)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Longs, kernel
+from hybridcf.messages.dates import date_seconds
 from hybridcf.messages.values import Attributes, Scalar
 from hybridcf.state.growth import grown
 from hybridcf.state.lists import Lists, ListTable
@@ -71,6 +72,7 @@ class AttributeIndex:
         self._name: Indices = np.zeros(0, np.int32)
         self._number: Doubles = np.zeros(0)
         self._magnitude: Doubles = np.zeros(0)  # by token: what a filter's `min` and `max` are compared with
+        self._date: Doubles = np.zeros(0)  # the same, where they are dates
         self._spread: Doubles = np.zeros(0)
         self._n_described = 0
         self._scratch: Floats = np.zeros(0, np.float32)
@@ -96,10 +98,11 @@ class AttributeIndex:
         held = self._holders.lists.length[: len(self.values)] > 0
         return np.flatnonzero(held & (self._name[: len(self.values)] == name_number)).astype(np.int32)
 
-    def tokens_between(self, name_number: int, low: float, high: float) -> Indices:
-        """The name's tokens that are numbers from `low` to `high`, or text that spells one."""
+    def tokens_between(self, name_number: int, low: float, high: float, are_dates: bool) -> Indices:
+        """The name's tokens from `low` to `high`: either dates, or numbers and text that spells one."""
         tokens = self.tokens_named(name_number)
-        return tokens[(self._magnitude[tokens] >= low) & (self._magnitude[tokens] <= high)]
+        values = (self._date if are_dates else self._magnitude)[tokens]
+        return tokens[(values >= low) & (values <= high)]
 
     def tokens_of(self, entities: Indices) -> Indices:
         return self._of_entity.entries(entities).others
@@ -202,6 +205,7 @@ class AttributeIndex:
             self._name[token] = name_number
             self._number[token] = _as_number(value)
             self._magnitude[token] = _as_magnitude(value)
+            self._date[token] = date_seconds(value) if isinstance(value, str) else math.nan
         return token
 
     def _free_token(self) -> int:
@@ -213,6 +217,7 @@ class AttributeIndex:
             self._name = grown(self._name, size)
             self._number = grown(self._number, size)
             self._magnitude = grown(self._magnitude, size)
+            self._date = grown(self._date, size)
         return size - 1
 
 

@@ -1,5 +1,7 @@
 """Filters whose values are of another type than the catalogue's, or whose attribute has gone."""
 
+from datetime import UTC, date, datetime
+
 import pytest
 
 from hybridcf import Recommender
@@ -82,3 +84,28 @@ def test_names_that_have_gone_take_bounded_room_and_leave_the_rest_intact():
     assert passing(engine, "name-19-0", none=[0]) == {"stays", "churn"}
     with pytest.raises(RequestError):
         passing(engine, "name-0-0", none=[0])
+
+
+def test_a_range_of_dates_takes_whole_days_and_any_zone():
+    engine = catalogue(
+        before="2024-04-30T23:59:59Z",
+        zoned="2024-04-30T23:00:00-02:00",
+        day="2024-05-01",
+        unzoned="2024-05-02 23:30:00",
+        listed=["1999-01-01", "2024-05-02"],
+        after="2024-05-03",
+        number=1714600000,
+        no_date="2024-05-32",
+    )
+    assert passing(engine, min="2024-05-01", max="2024-05-02") == {"zoned", "day", "unzoned", "listed"}
+    assert passing(engine, min=date(2024, 5, 3)) == {"after"}
+    assert passing(engine, max=datetime(2024, 5, 1, tzinfo=UTC)) == {"before", "day", "listed"}
+    assert passing(engine, min=0) == {"number"}
+
+
+@pytest.mark.parametrize(
+    "bounds", [{"min": "May"}, {"max": "2024-13-01"}, {"min": 1, "max": "2024-05-01"}, {"min": "5"}]
+)
+def test_bounds_are_numbers_or_dates(bounds):
+    with pytest.raises(RequestError, match="min and max of filter 'x' must be numbers, or else dates"):
+        passing(catalogue(one=1), **bounds)

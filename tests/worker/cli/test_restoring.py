@@ -80,3 +80,16 @@ def test_an_export_with_all_the_keys_of_marks_that_fit_restores_again_and_again(
         engine = restored(engine, tmp_path / str(generation))
     engine.rate_many(["erased 0", "erased 1", "erased 2", "kept"], ["a"] * 4, [4] * 4, [T - 1] * 4)
     assert engine.status().n_ratings == 1
+
+
+def test_updates_and_ends_come_back_with_their_times(tmp_path):
+    engine = Recommender()
+    engine.register_item("a", {"brand": "x", "price": 1, "sale": True}, update={"size": "=M"}, timestamp=T)
+    engine.register_item("a", update={"price": 2, "sale": None}, available_until=T + 0.125, timestamp=T + 2)
+    engine.register_item("007", update={"price": 3}, available_until="9999-12-31", timestamp=T + 2)
+    fresh = restored(engine, tmp_path)
+    for each in (engine, fresh):
+        for item in ("a", "007"):
+            each.register_item(item, {"brand": "y", "price": 9, "sale": True}, available_until=5, timestamp=T + 1)
+        assert (each.item("a").attributes, each.item("a").available_until) == ({"brand": "y", "price": 2}, T + 0.125)
+        assert (each.item("007").attributes["price"], each.item("007").available_until) == (3, None)

@@ -44,7 +44,7 @@ def batch_of(*records, stored_format=2):
 scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats() | st.text(max_size=8)
 values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner))
 EVENT_FIELDS = ["user_id", "item_id", "rating", "timestamp", "attributes", "title", "available", "deleted"]
-EVENT_FIELDS += ["event", "value", "event_id", "tracking", "merge"]
+EVENT_FIELDS += ["event", "value", "event_id", "tracking", "merge", "update", "available_until"]
 
 
 def messages(good, fields):
@@ -161,7 +161,13 @@ def test_rejects_are_counted_by_kind(value, kind):
 
 
 @pytest.mark.parametrize(
-    ("topic", "later"), [("users", {"user_id": "u", "merge": "v"}), ("items", {"item_id": "i", "embedding": [1]})]
+    ("topic", "later"),
+    [
+        ("users", {"user_id": "u", "merge": "v"}),
+        ("items", {"item_id": "i", "embedding": [1]}),
+        ("items", {"item_id": "i", "update": {"a": 1}}),
+        ("items", {"item_id": "i", "available_until": 5}),
+    ],
 )
 def test_a_partition_stops_at_the_first_event_that_needs_a_later_format(topic, later):
     plain = {"user_id": "u", "item_id": "i", "attributes": {}}
