@@ -17,16 +17,20 @@ from hybridcf.answering.answerer import Answerer
 from hybridcf.answering.signal_words import described
 from hybridcf.changes import BuiltRows, Change, EntityBatch, EventBatch, LearntVectors, PersonalWeights, SharedWeights
 from hybridcf.changes.base import Contents, Effect, EventType
+from hybridcf.changes.placements import Placements, ShownLists
 from hybridcf.errors import HybridcfError, RequestError
 from hybridcf.messages.answers import Answer, Profile, Status
 from hybridcf.messages.event_names import EventNames
 from hybridcf.messages.events import KEY_BYTES, Rules, Side
-from hybridcf.messages.requests import Request
+from hybridcf.messages.requests import Request, check_request
 from hybridcf.messages.rounds import Round, VectorPart, Weights, WeightSet
 from hybridcf.messages.values import unix_seconds
 from hybridcf.models import MODELS
 from hybridcf.models.asker import rater_of
 from hybridcf.models.base import Model
+from hybridcf.placements.figures import ExperimentFigures
+from hybridcf.placements.placing import Placed, with_options
+from hybridcf.reporting.report import experiment_figures
 from hybridcf.similarity.rows import DUE_SHARE, Part, SimilarityRows
 from hybridcf.state.growth import Enlargement, grown
 from hybridcf.state.state import State
@@ -95,6 +99,8 @@ class Engine:
                     self._set_personal_weights(change)
                 case LearntVectors(part):
                     self.vectors.take(part)
+                case Placements() | ShownLists():
+                    change.apply_to(self.state)
                 case _:
                     raise TypeError(f"{type(change).__name__} is no change that an engine knows")
         return True
@@ -129,6 +135,26 @@ class Engine:
                 answer.descriptions = described(answer.items or (), of_model)
         answer.request_id = None if request.request_id is None else str(request.request_id)
         return answer
+
+    def place(self, request: Request, fields: Mapping[str, Any], now: float) -> Placed:
+        """What a request that names a placement asks, for its user's variant. `fields` are those that it came with."""
+        with self._lock:
+            state = self.state
+            experiment = state.experiments.find(str(request.placement))
+            user_id = None if request.user_id is None else str(request.user_id)
+            if user_id is not None and (owner := state.owner_of(user_id)) >= 0:
+                user_id = state.users.id_of(owner)
+            variant = experiment.variant_for(user_id)
+            token = experiment.tokens[variant]
+            is_new = user_id is not None and state.experiments.awaits(token, user_id)
+        plain = check_request(with_options(fields, experiment.placement.options_of(variant)))
+        moment = now if request.timestamp is None else min(now, unix_seconds(request.timestamp))
+        return Placed(plain, variant, token, user_id if is_new else None, moment)
+
+    def experiment_figures(self) -> list[ExperimentFigures]:
+        """It reads every interaction, so a worker calls it in a child."""
+        with self._lock:
+            return experiment_figures(self.state)
 
     def predict_rating(self, user_id: str, item_id: str, now: float, model: str) -> float:
         with self._lock:

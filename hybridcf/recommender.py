@@ -1,6 +1,7 @@
 """The recommender in process: no Kafka and no Redis."""
 
 import os
+import secrets
 import time
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
@@ -14,16 +15,20 @@ from numpy.typing import ArrayLike, NDArray
 from hybridcf.changes import Change, EntityBatch, InteractionBatch, PersonalWeights, RatingBatch, SharedWeights
 from hybridcf.changes.base import Effect
 from hybridcf.changes.interactions import hash_event_id
+from hybridcf.changes.placements import Placements, ShownLists
 from hybridcf.engine import Engine
 from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages import columns, frames
-from hybridcf.messages.answers import Answer, ItemData, ScoredItem, ScoredUser, UserData
+from hybridcf.messages.answers import Answer, EntryList, ItemData, ScoredItem, ScoredUser, UserData
 from hybridcf.messages.events import ExtendedRegistration, ItemEvent, RestoredMark, Side, UserEvent, check_change
 from hybridcf.messages.requests import Request, check_request
 from hybridcf.messages.rounds import Weights
 from hybridcf.messages.values import Id, as_sent, event_time, id_text
 from hybridcf.persistence import saved_file
 from hybridcf.persistence.records import Records
+from hybridcf.placements.definitions import PlacementsFile
+from hybridcf.placements.figures import Report, by_placement
+from hybridcf.placements.tracking import token_of
 from hybridcf.warm_up import warm_up
 
 When = float | str | datetime | None
@@ -133,7 +138,7 @@ class Recommender(Engine):
         moment = now if timestamp is None else event_time(columns.timestamp(timestamp), now, now)
         columns.tracking(tracking)
         name, hashed = self.event_names.find(event), hash_event_id(event_id)
-        self.apply(InteractionBatch.of([(user, item, name, moment, columns.value(value), hashed)]))
+        self.apply(InteractionBatch.of([(user, item, name, moment, columns.value(value), hashed, token_of(tracking))]))
 
     def track_many(
         self,
@@ -173,22 +178,23 @@ class Recommender(Engine):
 
     def ask(self, request: Mapping[str, Any]) -> Answer[Any]:
         """The whole answer to a request as it would be sent over Kafka. An error is raised as `RequestError`."""
-        return self.answer(check_request(request), time.time())
+        return self._reply(check_request(request), request, time.time())
 
-    def recommend(self, user_id: Id | None = None, n: int = 10, **options: Any) -> list[ScoredItem]:
+    def recommend(self, user_id: Id | None = None, n: int | None = None, **options: Any) -> EntryList[ScoredItem]:
         """For a user, a group (`user_ids=`) or a visitor (`history=`). Options are a request's fields."""
         return self._entries(user_id=user_id, n=n, **options)
 
-    def recommend_many(self, user_ids: ArrayLike, n: int = 10, **options: Any) -> frames.ListColumns:
+    def recommend_many(self, user_ids: ArrayLike, n: int | None = None, **options: Any) -> frames.ListColumns:
         """Each user's list, as columns that pandas and polars take as they are. All are for the same moment."""
         try:
             given = columns.plain(columns.entries(user_ids, "user_ids"))
             users = columns.ids(given, "user_ids")
         except InvalidEventError as error:
             raise RequestError("invalid", str(error)) from None
-        request, now = _request(kind="recommend", user_id="anyone", n=n, **options), time.time()
-        answers = (self.answer(msgspec.structs.replace(request, user_id=user), now) for user in users)
-        return frames.list_columns(given, (answer.items or [] for answer in answers))
+        fields = _plain(user_id="anyone", n=n, **options)
+        request, now = check_request(fields), time.time()
+        requests = ((msgspec.structs.replace(request, user_id=user), fields | {"user_id": user}) for user in users)
+        return frames.list_columns(given, (EntryList.of(self._reply(*each, now)) for each in requests))
 
     def predict(self, user_id: Id, item_id: Id, timestamp: When = None, model: str | None = "adaptive") -> float:
         # Building and checking a whole request would take a third of the time.
@@ -216,19 +222,19 @@ class Recommender(Engine):
         """One user's ratings of these items."""
         return [entry.rating for entry in self._entries(kind="predict", user_id=user_id, item_ids=item_ids, **options)]
 
-    def similar_items(self, item_id: Id | None = None, n: int = 10, **options: Any) -> list[ScoredItem]:
+    def similar_items(self, item_id: Id | None = None, n: int | None = None, **options: Any) -> EntryList[ScoredItem]:
         """For one item, or for several (`item_ids=`)."""
         return self._entries(kind="similar_items", item_id=item_id, n=n, **options)
 
-    def together(self, item_ids: Sequence[Id], n: int = 10, **options: Any) -> list[ScoredItem]:
+    def together(self, item_ids: Sequence[Id], n: int | None = None, **options: Any) -> EntryList[ScoredItem]:
         """What goes into the same basket or visit as these items."""
         return self._entries(kind="together", item_ids=item_ids, n=n, **options)
 
-    def rerank(self, user_id: Id | None, item_ids: Sequence[Id], **options: Any) -> list[ScoredItem]:
+    def rerank(self, user_id: Id | None, item_ids: Sequence[Id], **options: Any) -> EntryList[ScoredItem]:
         """Every one of the items, best first, for a user or for a visitor (`history=`)."""
         return self._entries(kind="rerank", user_id=user_id, item_ids=item_ids, **options)
 
-    def trending(self, user_id: Id | None = None, n: int = 10, **options: Any) -> list[ScoredItem]:
+    def trending(self, user_id: Id | None = None, n: int | None = None, **options: Any) -> EntryList[ScoredItem]:
         return self._entries(kind="trending", user_id=user_id, n=n, **options)
 
     def user_data(self, user_id: Id, **options: Any) -> UserData:
@@ -238,12 +244,23 @@ class Recommender(Engine):
     def item(self, item_id: Id) -> ItemData:
         return cast(ItemData, self.ask({"kind": "item", "item_id": columns.plain(item_id)}).item)
 
-    def similar_users(self, user_id: Id, n: int = 10, **options: Any) -> list[ScoredUser]:
+    def similar_users(self, user_id: Id, n: int | None = None, **options: Any) -> list[ScoredUser]:
         return self._entries(kind="similar_users", user_id=user_id, n=n, **options)
 
-    def audience(self, item_id: Id, n: int = 10, **options: Any) -> list[ScoredUser]:
+    def audience(self, item_id: Id, n: int | None = None, **options: Any) -> list[ScoredUser]:
         """Who has not rated the item and would like it most."""
         return self._entries(kind="audience", item_id=item_id, n=n, **options)
+
+    def apply_placements(self, path: str | os.PathLike[str]) -> None:
+        """Replace all placements by those of a TOML file."""
+        file = PlacementsFile.read(Path(path))
+        with self._lock:
+            version = 1 + max((each.last_version for each in self.state.experiments.kept), default=0)
+            self.apply(Placements(file.toml.text, file.placements, version, time.time(), secrets.randbits(63)))
+
+    def report(self, version: int | None = None) -> Report:
+        """The figures by placement and variant, of the live experiments or of those of an earlier version."""
+        return by_placement(self.experiment_figures(), version)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole engine to one file, which only its owner can read. A failure leaves the earlier file."""
@@ -277,8 +294,18 @@ class Recommender(Engine):
         now = time.time()
         return np.full(size, now) if timestamps is None else np.minimum(columns.timestamps(timestamps, now), now)
 
-    def _entries(self, **fields: Any) -> list[Any]:
-        return self.answer(_request(**fields), time.time()).items or []
+    def _entries(self, **fields: Any) -> EntryList[Any]:
+        return EntryList.of(self.ask(_plain(**fields)))
+
+    def _reply(self, request: Request, fields: Mapping[str, Any], now: float) -> Answer[Any]:
+        if request.placement is None:
+            return self.answer(request, now)
+        placed = self.place(request, fields, now)
+        answer = self.answer(placed.request, now)
+        placed.label(answer)
+        newcomers = [] if placed.newcomer is None else [(placed.token, placed.newcomer, placed.time)]
+        self.apply(ShownLists({placed.token: 1}, newcomers))
+        return answer
 
     def _change(self, side: Side, kind: type[UserEvent | ItemEvent], timestamp: Any, **fields: Any) -> None:
         now = time.time()
@@ -295,8 +322,8 @@ class Recommender(Engine):
             self.rows.refresh(*effect.active)
 
 
-def _request(**fields: Any) -> Request:
+def _plain(**fields: Any) -> dict[str, Any]:
     try:
-        return check_request(columns.plain(fields))
+        return cast(dict[str, Any], columns.plain(fields))
     except RecursionError:
         raise RequestError("invalid", "the request is nested too deeply") from None

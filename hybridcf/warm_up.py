@@ -89,4 +89,4 @@ def _toy_engine() -> Engine:
 def _toy_interactions() -> InteractionBatch:
     names = EventNames()
     events = [names.find(name) for name in ("impression", "view", "cart", "purchase")]
-    return InteractionBatch.of((str(k % 5), str(k % 7), events[k % len(events)], k, math.nan, 0) for k in range(40))
+    return InteractionBatch.of((str(k % 5), str(k % 7), events[k % len(events)], k, math.nan, 0, 0) for k in range(40))

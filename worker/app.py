@@ -115,6 +115,8 @@ class App(faust.App):
             Loop("lag", worker.ingest.watch, self._health),
             Loop("rows", worker.rows.step, self._health),
             Loop("compaction", worker.compactor.step, self._health, may_take_long=True),
+            Loop("shown lists", worker.shown_lists.step, self._health),
+            Loop("report", worker.reporter.step, self._health, may_take_long=True),
             Loop("requests", worker.requests.step, self._health),
             Loop("bulk requests", worker.bulk_requests.step, self._health),
         ):
@@ -152,7 +154,7 @@ class App(faust.App):
         await asyncio.gather(worker.requests.close(), worker.bulk_requests.close())
         await self.stop()
         with contextlib.suppress(RedisError):
-            await asyncio.gather(worker.ingest.close(), worker.membership.leave())
+            await asyncio.gather(worker.ingest.close(), worker.shown_lists.flush(), worker.membership.leave())
 
 
 def _server_away(error: Exception) -> str | None:

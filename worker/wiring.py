@@ -9,6 +9,7 @@ from hybridcf.messages.answers import Status
 from hybridcf.warm_up import warm_up
 from worker.background.compaction import Compactor
 from worker.background.membership import Membership
+from worker.background.reporting import Reporter
 from worker.background.similarity_refresh import RowRefresher
 from worker.ingest.consumer import Ingest
 from worker.ingest.dead_letters import DeadLetters
@@ -22,6 +23,7 @@ from worker.runtime.pacing import Pacer
 from worker.runtime.waiting import retried
 from worker.serving.dispatcher import Dispatcher
 from worker.serving.kafka import BulkRequestServer, RequestServer
+from worker.serving.shown_lists import ShownListCounter
 from worker.settings import Settings
 from worker.store import Store, is_outage
 from worker.tuning.agent import Tuner
@@ -41,9 +43,11 @@ class Worker:
         self.rows = RowRefresher(store, self.replica, self.membership, pacer)
         self.compactor = Compactor(store, self.replica, self.membership, pacer.backlog)
         self.tuner = Tuner(store, self.replica, self.membership, topic)
-        self.dispatcher = Dispatcher(self.replica, cluster)
+        self.reporter = Reporter(store, self.replica, self.membership)
+        self.shown_lists = ShownListCounter(store)
+        self.dispatcher = Dispatcher(self.replica, cluster, self.shown_lists.count)
         self.requests = RequestServer(self.dispatcher, cluster, self.letters)
-        self._bulk_dispatcher = Dispatcher(self.replica, cluster, niceness=10)
+        self._bulk_dispatcher = Dispatcher(self.replica, cluster, self.shown_lists.count, niceness=10)
         self.bulk_requests = BulkRequestServer(self._bulk_dispatcher, cluster, self.letters, self.requests, pacer)
 
     @classmethod

@@ -5,9 +5,19 @@ import math
 import numpy as np
 
 from hybridcf.errors import RequestError
-from hybridcf.messages.answers import ItemData, Profile, Status, StoredInteraction, StoredRating, UserData
+from hybridcf.messages.answers import (
+    ItemData,
+    Profile,
+    ShownVariant,
+    Status,
+    StoredInteraction,
+    StoredRating,
+    TrackedEvent,
+    UserData,
+)
 from hybridcf.messages.events import Side
 from hybridcf.messages.values import as_sent
+from hybridcf.placements.tracking import tracking_of
 from hybridcf.state.event_kinds import RATING
 from hybridcf.state.interactions import Interactions
 from hybridcf.state.profiles import preferred_values
@@ -33,6 +43,8 @@ def profile(state: State, user_id: object) -> Profile:
 
 def user_data(state: State, user_id: object, page: slice) -> UserData:
     if (user := state.users.index.get(str(user_id))) is None:
+        if variants := _variants(state, str(user_id)):  # They were shown a list, and have sent nothing.
+            return UserData(variants=variants)
         raise _not_found("user", user_id)
     shares, owner = state.merges.owned_by(user), state.merges.owner_of(user)
     ratings, withdrawals = (
@@ -48,6 +60,7 @@ def user_data(state: State, user_id: object, page: slice) -> UserData:
         for table in (state.ratings.by_user, state.ratings.withdrawn)
     )
     interactions, impressions = state.owned(state.interactions, user), state.owned(state.impressions, user)
+    tracked = state.owned(state.tracked, user)
     return UserData(
         attributes=state.users.attributes_of(user),
         ratings=[StoredRating(state.items.id_of(item), as_sent(value), time) for time, item, value in ratings[page]],
@@ -61,6 +74,17 @@ def user_data(state: State, user_id: object, page: slice) -> UserData:
         merged=sorted({state.users.id_of(share.sender) for share in shares if share.sender != user})[page],
         merged_into=None if owner == user else state.users.id_of(owner),
         weights=state.personal_weights.get(user, {}),
+        tracked=[
+            TrackedEvent(mark.item_id, mark.event, mark.timestamp, tracking_of(int(mark.value or 0)))
+            for mark in _listed(state, tracked[page])
+        ],
+        n_tracked=len(tracked),
+        variants=[
+            shown
+            for share in shares
+            for shown in _variants(state, state.users.id_of(share.sender))
+            if share.start <= shown.timestamp < share.stop
+        ],
     )
 
 
@@ -106,6 +130,13 @@ def _listed(state: State, interactions: Interactions) -> list[StoredInteraction]
             state.items.id_of(item), state.kinds.names[kind].name, time, None if math.isnan(value) else value
         )
         for item, kind, time, value in interactions[["item", "kind", "time", "value"]].tolist()
+    ]
+
+
+def _variants(state: State, user_id: str) -> list[ShownVariant]:
+    return [
+        ShownVariant(experiment.name, list(experiment.tokens)[exposure.variant], exposure.time)
+        for experiment, exposure in state.experiments.exposures_of(user_id)
     ]
 
 

@@ -12,6 +12,7 @@ from hybridcf.changes.base import Change, EventBatch, EventType
 from hybridcf.changes.derived import BuiltRows, LearntVectors, PersonalWeights, SharedWeights
 from hybridcf.changes.entities import ITEMS, USERS, EntityBatch
 from hybridcf.changes.interactions import INTERACTIONS, InteractionBatch
+from hybridcf.changes.placements import Placements, ShownLists
 from hybridcf.changes.ratings import RATINGS, RatingBatch
 
 __all__ = [
@@ -25,8 +26,10 @@ __all__ = [
     "InteractionBatch",
     "LearntVectors",
     "PersonalWeights",
+    "Placements",
     "RatingBatch",
     "SharedWeights",
+    "ShownLists",
 ]
 
 # The topics, their schemas, ingest and the journal's decoder all follow from this table.
@@ -37,5 +40,7 @@ if TYPE_CHECKING:
 else:  # A decoder needs the union, to tell the changes apart by their tags.
     _BATCH_TYPES = [event_type.batch_type for event_type in EVENT_TYPES]
     AnyChange = functools.reduce(
-        operator.or_, _BATCH_TYPES, BuiltRows | SharedWeights | PersonalWeights | LearntVectors
+        operator.or_,
+        _BATCH_TYPES,
+        BuiltRows | SharedWeights | PersonalWeights | LearntVectors | Placements | ShownLists,
     )

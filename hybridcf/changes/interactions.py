@@ -7,12 +7,15 @@ from array import array
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, NoReturn, Self
 
+import msgspec
+
 from hybridcf.changes.base import Effect, EventBatch, EventType
 from hybridcf.errors import InvalidEventError
 from hybridcf.messages.encoding import Decoder
 from hybridcf.messages.event_names import EventName
 from hybridcf.messages.events import InteractionEvent, Rules
 from hybridcf.messages.values import MILLISECONDS_FROM, SHORT_ID_CHARACTERS, Id, event_time, id_text
+from hybridcf.placements.tracking import token_of
 
 if TYPE_CHECKING:
     from numpy import float64, object_
@@ -23,8 +26,8 @@ if TYPE_CHECKING:
 NO_EVENT_ID = 0
 _HASHED_ID = re.compile("#[0-9a-f]{16}")
 
-# The user's id, the item's id, the event, the time, the value or NaN, and the hash of the event id.
-Interaction = tuple[str, str, EventName, float, float, int]
+# The user's id, the item's id, the event, the time, the value or NaN, the event id's hash and the tracking's token.
+Interaction = tuple[str, str, EventName, float, float, int, int]
 
 
 def hash_event_id(event_id: object) -> int:
@@ -48,11 +51,12 @@ class InteractionBatch(EventBatch, tag=5):
     times: bytearray  # float64, Unix seconds
     values: bytearray  # float64, with NaN for none; empty if none has one
     event_ids: bytearray  # uint64; empty if none has one
+    tokens: bytearray = msgspec.field(default_factory=bytearray)  # uint64, of each `tracking`; empty if none has one
 
     @classmethod
     def of(cls, interactions: Iterable[Interaction]) -> Self:
         """Join one or more."""
-        user_ids, item_ids, events, times, values, event_ids = zip(*interactions, strict=True)
+        user_ids, item_ids, events, times, values, event_ids, tokens = zip(*interactions, strict=True)
         return cls(
             list(user_ids),
             list(item_ids),
@@ -60,6 +64,7 @@ class InteractionBatch(EventBatch, tag=5):
             bytearray(array("d", times)),
             bytearray(() if all(map(math.isnan, values)) else array("d", values)),
             bytearray(array("Q", event_ids) if any(event_ids) else ()),
+            bytearray(array("Q", tokens) if any(tokens) else ()),
         )
 
     @staticmethod
@@ -82,7 +87,8 @@ class InteractionBatch(EventBatch, tag=5):
         new["time"] = np.frombuffer(self.times, np.float64)
         new["value"] = np.frombuffer(self.values, np.float64) if self.values else np.nan
         new["event_id"] = np.frombuffer(self.event_ids, np.uint64) if self.event_ids else NO_EVENT_ID
-        changed = state.track(self.user_ids, self.item_ids, new)
+        tokens = np.frombuffer(self.tokens, np.uint64).astype(np.float64) if self.tokens else None
+        changed = state.track(self.user_ids, self.item_ids, new, tokens)
         return Effect(active=(changed.users, changed.items))
 
 
@@ -128,6 +134,7 @@ def _read(value: bytes, packed: bool, received: float, now: float, rules: Rules)
         event_time(event.timestamp, received, now),
         math.nan if event.value is None else event.value,
         hash_event_id(event.event_id),
+        token_of(event.tracking),
     )
 
 
@@ -146,6 +153,7 @@ def _read_many(values: list[bytes], received: list[float], now: float, rules: Ru
     ]
     has_values = any(True for event in events if event.value is not None)
     has_ids = any(True for event in events if event.event_id is not None)
+    has_tracking = any(True for event in events if event.tracking is not None)
     return InteractionBatch(
         _id_texts([event.user_id for event in events], "user_id"),
         _id_texts([event.item_id for event in events], "item_id"),
@@ -156,6 +164,7 @@ def _read_many(values: list[bytes], received: list[float], now: float, rules: Ru
             array("d", [math.nan if each.value is None else each.value for each in events]) if has_values else ()
         ),
         bytearray(array("Q", [hash_event_id(each.event_id) for each in events]) if has_ids else ()),
+        bytearray(array("Q", [token_of(each.tracking) for each in events]) if has_tracking else ()),
     )
 
 

@@ -13,6 +13,7 @@ from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages import columns, frames
 from hybridcf.messages.answers import (
     Answer,
+    EntryList,
     Failure,
     ItemData,
     Prediction,
@@ -46,7 +47,7 @@ def recommend(
     history: Iterable[Mapping[str, Any]] | None = None,
     attributes: Mapping[str, Any] | None = None,
     **options: Any,
-) -> Question[list[ScoredItem]]:
+) -> Question[EntryList[ScoredItem]]:
     """The best items for a user, a group (`user_ids`), or a visitor's `history` of steps, oldest first."""
     return _picking(_items, user_id=user_id, user_ids=user_ids, history=history, attributes=attributes, n=n, **options)
 
@@ -63,22 +64,24 @@ def predict_many(user_id: str | int, item_ids: Iterable[str | int], **options: A
     return _picking(_ratings, kind="predict", user_id=user_id, item_ids=item_ids, **options)
 
 
-def rerank(user_id: str | int | None, item_ids: Iterable[str | int], **options: Any) -> Question[list[ScoredItem]]:
+def rerank(user_id: str | int | None, item_ids: Iterable[str | int], **options: Any) -> Question[EntryList[ScoredItem]]:
     """Every one of the items, best first, for a user or for a visitor (`history`)."""
     return _picking(_items, kind="rerank", user_id=user_id, item_ids=item_ids, **options)
 
 
-def trending(user_id: str | int | None = None, n: int | None = None, **options: Any) -> Question[list[ScoredItem]]:
+def trending(user_id: str | int | None = None, n: int | None = None, **options: Any) -> Question[EntryList[ScoredItem]]:
     """What is popular now. With a user, what they have seen is left out."""
     return _picking(_items, kind="trending", user_id=user_id, n=n, **options)
 
 
-def together(item_ids: Iterable[str | int], n: int | None = None, **options: Any) -> Question[list[ScoredItem]]:
+def together(item_ids: Iterable[str | int], n: int | None = None, **options: Any) -> Question[EntryList[ScoredItem]]:
     """What goes into the same basket or visit as these items."""
     return _picking(_items, kind="together", item_ids=item_ids, n=n, **options)
 
 
-def similar_items(item_id: str | int | None = None, n: int | None = None, **options: Any) -> Question[list[ScoredItem]]:
+def similar_items(
+    item_id: str | int | None = None, n: int | None = None, **options: Any
+) -> Question[EntryList[ScoredItem]]:
     """The items most like this one, or like several (`item_ids`)."""
     return _picking(_items, kind="similar_items", item_id=item_id, n=n, **options)
 
@@ -171,8 +174,8 @@ def _checked(fields: Mapping[str, Any]) -> tuple[dict[str, Any], Request]:
         raise RequestError("invalid", f"the request holds a value that JSON cannot carry: {error}") from None
 
 
-def _items(answer: Answer[Any]) -> list[Any]:
-    return answer.items or []
+def _items(answer: Answer[Any]) -> EntryList[Any]:
+    return EntryList.of(answer)
 
 
 def _ratings(answer: Answer[Prediction]) -> list[float]:

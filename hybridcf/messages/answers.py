@@ -1,6 +1,6 @@
 """Answers, and the entries of their lists."""
 
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -64,21 +64,39 @@ class StoredInteraction(msgspec.Struct):
     value: float | None
 
 
+class TrackedEvent(msgspec.Struct):
+    item_id: str
+    event: str
+    timestamp: float
+    tracking: str
+
+
+class ShownVariant(msgspec.Struct):
+    """The first list that an id got in one experiment."""
+
+    placement: str
+    variant: str
+    timestamp: float
+
+
 class UserData(msgspec.Struct):
     """All that is kept of a user. Each list of events is one page of it, oldest first, and has its total beside it."""
 
-    attributes: Attributes
-    ratings: list[StoredRating]
-    n_ratings: int
-    interactions: list[StoredInteraction]
-    n_interactions: int
-    impressions: list[StoredInteraction]
-    n_impressions: int
-    withdrawals: list[StoredRating]
-    n_withdrawals: int
-    merged: list[str]  # the visitors whose events, or some of them, are this user's
-    merged_into: str | None  # the user whom this id now stands for
-    weights: dict[str, float]  # their own, of the preference model
+    attributes: Attributes = {}
+    ratings: list[StoredRating] = []
+    n_ratings: int = 0
+    interactions: list[StoredInteraction] = []
+    n_interactions: int = 0
+    impressions: list[StoredInteraction] = []
+    n_impressions: int = 0
+    withdrawals: list[StoredRating] = []
+    n_withdrawals: int = 0
+    merged: list[str] = []  # the visitors whose events, or some of them, are this user's
+    merged_into: str | None = None  # the user whom this id now stands for
+    weights: dict[str, float] = {}  # their own, of the preference model
+    tracked: list[TrackedEvent] = []  # the interactions that came with a `tracking`
+    n_tracked: int = 0
+    variants: list[ShownVariant] = []
 
 
 class ItemData(msgspec.Struct):
@@ -138,3 +156,17 @@ class Answer(msgspec.Struct, Generic[Entry], omit_defaults=True):
     variant: str | None = None  # With `placement`, the variant whose options were used.
     tracking: str | None = None  # With `placement`, what events copy to be credited to this list.
     error: Failure | None = None
+
+
+class EntryList(list[Entry]):
+    """An answer's `items`, with its `variant` and `tracking`. Both are None without a placement."""
+
+    variant: str | None = None
+    tracking: str | None = None
+
+    @staticmethod
+    def of(answer: Answer[Any]) -> "EntryList[Any]":
+        entries = EntryList(answer.items or ())
+        entries.variant = answer.variant
+        entries.tracking = answer.tracking
+        return entries

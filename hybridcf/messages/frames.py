@@ -5,14 +5,14 @@ imported. Refusals show values, so they are for callers and not for logs.
 """
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from hybridcf.errors import InvalidEventError
 from hybridcf.messages import columns
-from hybridcf.messages.answers import ScoredItem
+from hybridcf.messages.answers import EntryList, ScoredItem
 from hybridcf.messages.events import EntityChange, ItemEvent, Rules, Side, UserEvent, check_change
 from hybridcf.messages.values import clean_attributes, clean_update
 
@@ -34,6 +34,8 @@ class ListColumns(TypedDict):
     item_id: list[str]
     score: list[float]
     title: list[str | None]
+    variant: NotRequired[list[str | None]]  # These two come with a placement.
+    tracking: NotRequired[list[str | None]]
 
 
 def events(side: Side, frame: Any, update: bool = False) -> list[UserEvent | ItemEvent]:
@@ -53,7 +55,7 @@ def changes(side: Side, frame: Any, update: bool = False) -> list[EntityChange]:
     return [change for _, change in _checked(side, frame, update)]
 
 
-def list_columns(user_ids: Iterable[Any], lists: Iterable[Sequence[ScoredItem]]) -> ListColumns:
+def list_columns(user_ids: Iterable[Any], lists: Iterable[EntryList[ScoredItem]]) -> ListColumns:
     """Each user's list as columns. The ids of users stay as they were given, so that they join with their source."""
     table = ListColumns(user_id=[], rank=[], item_id=[], score=[], title=[])
     for user_id, entries in zip(user_ids, lists, strict=True):
@@ -62,6 +64,9 @@ def list_columns(user_ids: Iterable[Any], lists: Iterable[Sequence[ScoredItem]])
         table["item_id"] += [entry.item_id for entry in entries]
         table["score"] += [entry.score for entry in entries]
         table["title"] += [entry.title for entry in entries]
+        if entries.tracking is not None:
+            table.setdefault("variant", []).extend([entries.variant] * len(entries))
+            table.setdefault("tracking", []).extend([entries.tracking] * len(entries))
     return table
 
 

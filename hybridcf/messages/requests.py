@@ -274,18 +274,29 @@ def _out_of_bounds(present: Mapping[str, Any]) -> str | None:
     return None
 
 
+def applies_to(name: str, kind_name: str) -> bool:
+    """Whether a request of this kind reads that field."""
+    kind = KINDS[kind_name]
+    return kind_name in OPTIONS[name].kinds or name in kind.needs + kind.needs_one_of + kind.takes
+
+
 def _check_fields(request: Request, present: Mapping[str, Any]) -> None:
+    for name in present:
+        if (check := OPTIONS[name].check) is not None:
+            check(getattr(request, name), name)
+    # A placement's variant may change the kind, so the rest is checked once the variant is known.
+    if request.placement is None or request.kind not in ITEM_LIST_KINDS:
+        _check_kind(request, present)
+
+
+def _check_kind(request: Request, present: Mapping[str, Any]) -> None:
     kind = KINDS[request.kind]
     if not present.keys() >= set(kind.needs):
         raise InvalidEventError(f"{request.kind} needs {' and '.join(kind.needs)}")
-    named_by_kind = kind.needs + kind.needs_one_of + kind.takes
     for name in present:
-        option, value = OPTIONS[name], getattr(request, name)
         # A typed client may spell out every default.
-        if request.kind not in option.kinds and name not in named_by_kind and value != FIELDS[name].default:
+        if not applies_to(name, request.kind) and getattr(request, name) != FIELDS[name].default:
             raise InvalidEventError(f"{name} does not apply to {request.kind}")
-        if option.check is not None:
-            option.check(value, name)
     # A history may stand beside a user's id, as their latest steps.
     chosen = present.keys() & kind.needs_one_of
     if kind.needs_one_of and len(chosen) != 1 and chosen != {"user_id", "history"}:

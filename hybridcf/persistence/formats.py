@@ -76,6 +76,7 @@ class EntityRecord(msgspec.Struct, omit_defaults=True):
     interactions: PackedInteractions | None = None
     impressions: PackedInteractions | None = None
     merges: list[Link] = []
+    tracked: PackedInteractions | None = None  # Each value is the token of a `tracking`.
 
     def __post_init__(self) -> None:
         if self.registrations or self.weights or self.merges:

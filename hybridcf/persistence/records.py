@@ -8,6 +8,7 @@ from typing import Protocol
 
 from hybridcf.errors import HybridcfError
 from hybridcf.messages.events import KEY_BYTES, Side
+from hybridcf.persistence.experiments import ExperimentTable
 from hybridcf.persistence.tables import (
     Directory,
     EntityTable,
@@ -42,6 +43,7 @@ _TABLES: dict[str, Callable[[Stored], StoredTable]] = {
     "item-rows": lambda engine: RowTable(engine.state, engine.rows, "item"),
     "user-rows": lambda engine: RowTable(engine.state, engine.rows, "user"),
     "vectors": lambda engine: VectorTable(engine.vectors),
+    "experiments": lambda engine: ExperimentTable(engine.state.experiments),
 }
 TABLES = tuple(_TABLES)
 # The worker's own table from index to id. With it, an item whose record was removed keeps its ratings.

@@ -216,7 +216,8 @@ class UserTable(EntityTable):
             state.separate_timeline()
         index.load(rated)
         index.withdrawn.insert_entries(Entries(*withdrawn))
-        for name, interactions in (("interactions", state.interactions), ("impressions", state.impressions)):
+        logs = {"interactions": state.interactions, "impressions": state.impressions, "tracked": state.tracked}
+        for name, interactions in logs.items():
             senders, held = joined_interactions(
                 {idx: packed for idx in sorted(users) if (packed := getattr(users[idx], name))}
             )
@@ -242,6 +243,7 @@ class UserTable(EntityTable):
         record.withdrawals = _packed(self._state.ratings.withdrawn, idx)
         record.interactions = PackedInteractions.of(self._state.interactions.row(idx))
         record.impressions = PackedInteractions.of(self._state.impressions.row(idx))
+        record.tracked = PackedInteractions.of(self._state.tracked.row(idx))
         record.merges = self._state.merges.links.get(idx, [])
         record.weights = self._state.personal_weights.get(idx)
         return record

@@ -1,6 +1,7 @@
 """How registrations, merges and erasures change the state."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import dropwhile, groupby
 from typing import Any
 
@@ -26,6 +27,8 @@ def apply_changes(state: State, side: Side, changes: Sequence[EntityChange]) -> 
             erased += _merge(state, run)
         elif marked := _add_marks(registry, run):
             erased += _erase_users(state, marked, {}) if side == "user" else _erase_items(state, marked)
+    if side == "user":  # An experiment also counts ids that have never sent an event.
+        _erase_exposures(state, [change.id for change in changes if isinstance(change, Erasure)])
     state.index_attributes(side)
     return np.array(erased, np.int32)
 
@@ -108,19 +111,31 @@ def _erase_users(state: State, marked: list[int], links: dict[int, list[Link]]) 
         held = IndexedEvents(*table.entries(senders))
         remove(held.take(is_covered(held.users, held.times)))
     if state.timeline is not index:
-        for log in (state.interactions, state.impressions):
+        for log in (state.interactions, state.impressions, state.tracked):
             whose, interactions = log.rows(senders)
             log.remove(senders, is_covered(whose, interactions["time"]))
         owners = {share.owner for sender in senders.tolist() for share in merges.sent_by(sender)}
         _rebuild_timelines(state, owners.union(moved.owners) - {NOBODY})
+    _erase_exposures(state, map(users.id_of, senders.tolist()))
     users.unsaved[senders] = True
     erased = sorted(set(erased))
     state.note_changed_profiles(erased)
-    tables = index.by_user.lists, index.withdrawn.lists, state.interactions.log, state.impressions.log
+    tables = (
+        index.by_user.lists,
+        index.withdrawn.lists,
+        state.interactions.log,
+        state.impressions.log,
+        state.tracked.log,
+    )
     for user in erased:
         if not (users.registered[user] or merges.involves(user) or any(table.length[user] for table in tables)):
             users.forget(user)
     return erased
+
+
+def _erase_exposures(state: State, user_ids: Iterable[str]) -> None:
+    for user_id in user_ids if state.experiments.kept else ():
+        state.experiments.erase(user_id, partial(state.was_erased, user_id))
 
 
 def _erase_items(state: State, marked: list[int]) -> list[int]:
@@ -139,7 +154,7 @@ def _erase_items(state: State, marked: list[int]) -> list[int]:
     is_kept[withdrawn.items[~covered]] = True
     is_erased = np.zeros(len(items), np.bool_)
     is_erased[erased] = True
-    for log in (state.interactions, state.impressions):
+    for log in (state.interactions, state.impressions, state.tracked):
         senders = log.users_with(is_erased)
         _, held = log.rows(senders)
         covered = held["time"] <= items.erased_until[held["item"]]

@@ -12,6 +12,8 @@ from hybridcf.messages.events import EntityChange, RestoredMark, Side
 from hybridcf.messages.limits import IMPRESSIONS_KEPT
 from hybridcf.messages.rounds import Weights
 from hybridcf.messages.values import liked_from
+from hybridcf.placements.experiments import Experiments
+from hybridcf.placements.tracking import NO_TOKEN
 from hybridcf.state.erasures import ErasureMarks
 from hybridcf.state.event_index import EventIndex, IndexedEvents
 from hybridcf.state.event_kinds import IMPRESSION, EventKinds
@@ -41,6 +43,9 @@ class State:
         self.kinds = EventKinds(rating_range)
         self.interactions = InteractionLog()
         self.impressions = InteractionLog(IMPRESSIONS_KEPT)
+        # Each interaction that came with a `tracking` is here again, with that token as its value.
+        self.tracked = InteractionLog()
+        self.experiments = Experiments(erasure_key)
         self.merges = Merges(self.users)
         # Lists read the timeline. Until an interaction or a merge arrives it is the rating index, which saves a copy.
         self.timeline: EventIndex = self.ratings
@@ -140,12 +145,16 @@ class State:
             self.timeline, np.append(events.users, replaced.users), np.append(events.times, replaced.times)
         )
 
-    def track(self, user_ids: Sequence[str], item_ids: Sequence[str], new: Interactions) -> IndexedEvents:
+    def track(
+        self, user_ids: Sequence[str], item_ids: Sequence[str], new: Interactions, tokens: Doubles | None = None
+    ) -> IndexedEvents:
         """Apply interactions, and fill in their items. Returns what the timeline gained."""
         self.separate_timeline()
         users, new["item"], admitted = self._admit(user_ids, item_ids, new["time"])
         users, new = users[admitted], new[admitted]
         self.users.unsaved[users] = True
+        if tokens is not None:
+            self._note_tracking(users, new, tokens[admitted])
         if (is_shown := self.kinds.table.like[new["kind"]] == IMPRESSION).any():
             self.impressions.add(users[is_shown], new[is_shown])
             users, new = users[~is_shown], new[~is_shown]
@@ -186,12 +195,14 @@ class State:
             self.timeline.hold_entities()
             self.interactions.hold_rows(len(self.users.rank))
             self.impressions.hold_rows(len(self.users.rank))
+            self.tracked.hold_rows(len(self.users.rank))
             self._attribute_changes = grown(self._attribute_changes, len(self.users.rank))
 
     def arrays_to_repack(self) -> list[ListTable | InteractionLog]:
         """The tables that will soon be full."""
         indices = dict.fromkeys([self.ratings, self.timeline])
         tables: list[ListTable | InteractionLog] = [self.ratings.withdrawn, self.interactions, self.impressions]
+        tables += [self.tracked]
         tables += [table for index in indices for table in (index.by_user, index.by_item)]
         tables += [*self.users.attributes.tables, *self.items.attributes.tables, *self.text.tables()]
         return [table for table in tables if table.is_nearly_full]
@@ -202,6 +213,15 @@ class State:
         other.users, other.items = copy.copy(self.users), copy.copy(self.items)
         other.users.unsaved, other.items.unsaved = self.users.unsaved.copy(), self.items.unsaved.copy()
         return other
+
+    def _note_tracking(self, users: Indices, new: Interactions, tokens: Doubles) -> None:
+        """An impression earns a list nothing, and what takes an event back goes where that event went."""
+        table = self.kinds.table
+        counts = (tokens != NO_TOKEN) & (table.like[new["kind"]] != IMPRESSION) & ~table.takes_back[new["kind"]]
+        if counts.any():
+            marks = new[counts]
+            marks["value"] = tokens[counts]
+            self.tracked.add(users[counts], marks)
 
     def _admit(
         self, user_ids: Sequence[str], item_ids: Sequence[str], times: Doubles
@@ -214,6 +234,14 @@ class State:
         admitted = (users >= 0) & (items >= 0) & ~self.is_of_erased_owner(users, times)
         self.n_outdated += int(np.count_nonzero(~admitted))
         return users, items, admitted
+
+    def was_erased(self, user_id: str, time: float) -> bool:
+        """Whether an erasure covers what happened under this id at that time."""
+        if time > self.users.marks.latest:
+            return False
+        sender = self.users.index.get(user_id)
+        is_nobody = sender is not None and self.merges.owner_of(sender, time) == NOBODY
+        return is_nobody or time <= self.users.marks.erased_until(user_id)
 
     def is_of_erased_owner(self, senders: Indices, times: Doubles) -> Bools:
         """Which events came under a visitor's id while that stood for a user who has been erased."""

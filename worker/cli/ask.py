@@ -38,7 +38,7 @@ def recommend(
     """List the best items for a user."""
     if user is None and options["history"] is None:
         raise typer.BadParameter("Give a user's id, or --history.")
-    _list(settings, {"kind": "recommend", "user_id": user, **options}, timeout_s, as_json)
+    _list(settings, {"user_id": user, **options}, timeout_s, as_json)
 
 
 @command("rerank", KAFKA_SETTINGS)
@@ -123,7 +123,7 @@ def user_data(
         events = [
             each for name in ("ratings", "withdrawals", "interactions", "impressions") for each in fields.pop(name)
         ]
-        print(table(field_rows(fields)))
+        print(table(field_rows(msgspec.to_builtins(fields))))
         if events:
             print(f"\n{table(event_rows(events))}")
 
@@ -171,6 +171,8 @@ def _list(settings: Settings, request: dict[str, Any], timeout_s: float, as_json
     given = {name: value for name, value in request.items() if value is not None}
 
     def show(answer: Answer[Any]) -> None:
+        if answer.variant is not None:
+            print(f"Variant {printable(answer.variant)}, tracking {answer.tracking}", file=sys.stderr)
         if answer.items:
             print(table(item_rows(answer.items, given.get("offset", 0) + 1, answer.descriptions)))
             if answer.source == "cold_start" and "user_id" in given:
@@ -191,6 +193,6 @@ def _ask(
         sent = client.ask_json(request)
     if show is None:
         sys.stdout.buffer.write(sent + b"\n")
-    answer = require_success(read_answer(request["kind"], sent))
+    answer = require_success(read_answer(request.get("kind", "recommend"), sent))
     if show is not None:
         show(answer)

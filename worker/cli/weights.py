@@ -1,11 +1,11 @@
 """`hybridcf weights`."""
 
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hybridcf.errors import HybridcfError
+from worker.cli.display import when
 from worker.cli.frame import app, command, with_settings
 from worker.cli.tune import REDIS_SETTINGS, AsJson, describe, outcome_of, print_json
 from worker.settings import Settings
@@ -48,7 +48,7 @@ def history(
     if as_json:
         return print_json(found)
     _print_section("Live", [_summary(live) for live in found["live"]])
-    _print_section("Versions, newest first", [f"{_when(old.time)}  {_origin(old)}" for old in found["versions"]])
+    _print_section("Versions, newest first", [f"{when(old.time)}  {_origin(old)}" for old in found["versions"]])
     _print_section("Rounds, newest first", _round_lines(found["rounds"]))
 
 
@@ -97,7 +97,7 @@ def _checked(model: str) -> str:
 def _round_lines(rounds: list["StoredRound"]) -> list[str]:
     """Only each model's newest judged round has its figures, because they take many lines. `--json` has all."""
     newest = {each.round.model: each for each in reversed(rounds) if each.round.metrics.new}
-    return [f"{_when(each.time)}  {describe(each) if each in newest.values() else outcome_of(each)}" for each in rounds]
+    return [f"{when(each.time)}  {describe(each) if each in newest.values() else outcome_of(each)}" for each in rounds]
 
 
 def _origin(stored: "StoredWeights") -> str:
@@ -113,10 +113,6 @@ def _origin(stored: "StoredWeights") -> str:
 
 def _summary(live: "StoredWeights") -> str:
     return _origin(live) + (f"; pinned until `hybridcf weights unpin {live.model}`" if live.pinned else "")
-
-
-def _when(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}Z"
 
 
 def _print_section(title: str, lines: list[str]) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ import msgspec
 from hybridcf.errors import RequestError
 from hybridcf.messages.answers import Answer, Failure
 from hybridcf.messages.requests import Request, check_request
+from hybridcf.placements.placing import Placed
 from worker.kafka.cluster import Cluster
 from worker.kafka.topics import EVENT_TOPICS, qualified
 from worker.monitoring import metrics
@@ -35,8 +37,9 @@ _unpack = msgspec.msgpack.Decoder(Answer[Any]).decode
 
 
 class Dispatcher:
-    def __init__(self, replica: Replica, cluster: Cluster, niceness: int = 0) -> None:
-        """`niceness` is that of the children that answer costly requests."""
+    def __init__(self, replica: Replica, cluster: Cluster, count: Callable[[Placed], None], niceness: int = 0) -> None:
+        """`count` hears of each list of a placement. `niceness` is that of the children that answer costly requests."""
+        self._count = count
         self._replica = replica
         self._cluster = cluster
         self._event_topics = [qualified(cluster.settings, topic) for topic in EVENT_TOPICS]
@@ -58,18 +61,20 @@ class Dispatcher:
             return failure("expired", _EXPIRED)
         try:
             request = check_request(fields)
-            if not (request.after and self._unapplied(request)) and not self._costs.is_costly(request):
-                return self._answer_here(request)
+            if not (request.after and self._unapplied(request)):
+                plain, placed = self._place(request, fields)
+                if not self._costs.is_costly(plain):
+                    return self._labelled(self._answer_here(plain), placed)
         except RequestError as error:
             return failure(error.code, error.message)
         if self.n_waiting >= MAX_WAITING:
             return failure("timeout", f"{MAX_WAITING:,} requests are already waiting; try again")
-        task = asyncio.create_task(self._answer_later(request, time.monotonic() + left_s))
+        task = asyncio.create_task(self._answer_later(request, fields, time.monotonic() + left_s))
         self._waiting.add(task)
         task.add_done_callback(self._waiting.discard)
         return task
 
-    async def _answer_later(self, request: Request, deadline: float) -> Answer[Any]:
+    async def _answer_later(self, request: Request, fields: dict[str, Any], deadline: float) -> Answer[Any]:
         try:
             async with asyncio.timeout(AFTER_TIMEOUT_S):
                 while unapplied := self._unapplied(request):
@@ -78,6 +83,13 @@ class Dispatcher:
             return failure("timeout", f"the records named in `after` were not applied within {AFTER_TIMEOUT_S:g} s")
         # One entry can wake thousands of requests.
         await self._woken.pause()
+        try:
+            plain, placed = self._place(request, fields)  # Only now, because `after` may name a merge.
+        except RequestError as error:
+            return failure(error.code, error.message)
+        return self._labelled(await self._answer_anywhere(plain, deadline), placed)
+
+    async def _answer_anywhere(self, request: Request, deadline: float) -> Answer[Any]:
         if not self._costs.is_costly(request):
             return self._answer_here(request)
         try:
@@ -92,6 +104,18 @@ class Dispatcher:
             return failure("internal", _SEE_THE_LOG)
         await self._woken.pause()
         return _unpack(packed)
+
+    def _place(self, request: Request, fields: dict[str, Any]) -> tuple[Request, Placed | None]:
+        if request.placement is None:
+            return request, None
+        placed = self._replica.engine.place(request, fields, time.time())
+        return placed.request, placed
+
+    def _labelled(self, answer: Answer[Any], placed: Placed | None) -> Answer[Any]:
+        if placed is not None and answer.error is None:
+            placed.label(answer)
+            self._count(placed)
+        return answer
 
     def _unapplied(self, request: Request) -> tuple[str, int] | None:
         unapplied = None

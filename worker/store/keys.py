@@ -12,6 +12,8 @@ class Keys:
         self.weight_history = self.named("weight-history")
         self.rounds = self.named("rounds")
         self.tuning = self.named("tuning")
+        self.placement_history = self.named("placement-history")
+        self.report = self.named("report")
         self.workers = self.named("workers")
         self.lease = self.named("lease")
         self.reading = self.named("reading")

@@ -30,6 +30,8 @@ _MISSING = {
     "item-erasures": "One erased item's late events are no longer blocked.",
     "meta": "The count of outdated events starts again, and attribute names that nothing has any more are forgotten. "
     "Stored interactions of declared events lose their names.",
+    "experiments": "Some of an experiment's users or lists are no longer counted. If the field is setup, "
+    "the placements are gone: apply them again.",
     "weights": "The model's pin is lost. Its weights come back from their topic.",
     "offsets": "Nothing is missing: the offsets are worked out from the journal.",
     "tuning": "An order for a tuning round may be lost.",

@@ -50,7 +50,7 @@ def with_store(settings: Settings, action: Callable[[Store], Awaitable[Result]])
 
 async def tune_now(store: Store) -> list[StoredRound]:
     """Orders a round of every model, and returns the outcomes once they are live on every worker."""
-    await _require_worker(store, patience_s=1)
+    await require_worker(store, patience_s=1)
     order = await tuning_orders.place_order(store)
 
     async def is_finished() -> bool:
@@ -59,7 +59,7 @@ async def tune_now(store: Store) -> list[StoredRound]:
             return True
         if schedule.ordered < order:
             raise ControlError("Redis lost the order for a tuning round. Run the command again.")
-        await _require_worker(store, _ABSENCE_S)
+        await require_worker(store, _ABSENCE_S)
         return False
 
     await holds_within(math.inf, is_finished)
@@ -124,7 +124,7 @@ async def _replace(store: Store, live: StoredWeights, new: StoredWeights) -> Non
         raise ControlError(f"The weights of {live.model} changed at the same moment. Look at them and try again.")
 
 
-async def _require_worker(store: Store, patience_s: float) -> None:
+async def require_worker(store: Store, patience_s: float) -> None:
     async def has_worker() -> bool:
         return bool((await store.census()).applied)
 

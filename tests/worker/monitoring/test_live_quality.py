@@ -30,7 +30,7 @@ def figures_of(engine, *events):
     quality = LiveQuality(engine.rating_range)
     for user, item, event in events:
         if isinstance(event, str):
-            batch = InteractionBatch.of([(user, item, engine.event_names.find(event), T + 4, math.nan, 0)])
+            batch = InteractionBatch.of([(user, item, engine.event_names.find(event), T + 4, math.nan, 0, 0)])
         else:
             batch = RatingBatch.of([(user, item, event, T + 4)])
         quality.observe(engine, batch)

@@ -52,7 +52,7 @@ def dispatcher_of(engine):
     replica = SimpleNamespace(
         engine=engine, has_applied=lambda *_: False, wait_until_applied=lambda *_: asyncio.Event().wait()
     )
-    return Dispatcher(replica, SimpleNamespace(settings=Settings(), ids={"hybridcf.ratings": "id"}))
+    return Dispatcher(replica, SimpleNamespace(settings=Settings(), ids={"hybridcf.ratings": "id"}), count=pytest.fail)
 
 
 @pytest.fixture

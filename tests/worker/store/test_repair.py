@@ -97,7 +97,7 @@ def test_a_damaged_record_costs_only_the_interactions_sent_under_its_id(
     settings, client, key, run, damaged, items_left
 ):
     def viewed(user_id, item_id, moment):
-        return InteractionBatch.of([(user_id, item_id, EventName("view", "view"), moment, math.nan, 0)])
+        return InteractionBatch.of([(user_id, item_id, EventName("view", "view"), moment, math.nan, 0, 0)])
 
     async def fill(store):
         merge = EntityBatch("user", [Merge("ann", T, "cookie")])

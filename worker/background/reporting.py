@@ -1,0 +1,57 @@
+"""The leader works out the experiments' figures in a forked child, and stores them for every worker and command."""
+
+import asyncio
+import logging
+import time
+
+from worker.background.membership import Membership
+from worker.replica.follower import Replica
+from worker.runtime.fork import Child, ChildError
+from worker.store import Store
+from worker.store.placements import StoredReport, report_orders, write_report
+
+log = logging.getLogger(__name__)
+
+EVERY_S = 10.0
+# Seconds of rest for each second that a report took.
+REST_PER_SECOND = 30
+TIMEOUT_S = 600.0
+_POLL_S = 0.25
+
+
+class Reporter:
+    def __init__(self, store: Store, replica: Replica, membership: Membership) -> None:
+        self._store = store
+        self._replica = replica
+        self._membership = membership
+        self._not_before = 0.0
+        self._reported_position = ""
+
+    async def step(self) -> None:
+        await asyncio.sleep(_POLL_S)
+        if not self._membership.is_leader or self._replica.is_reloading:
+            return
+        ordered, served = await report_orders(self._store)
+        if (ordered > served or self._is_due()) and (head := await self._store.head()) is not None:
+            await self._replica.reach(head.last, TIMEOUT_S)
+            await self._report(ordered)
+
+    def _is_due(self) -> bool:
+        local = self._replica.local
+        has_news = local.engine.state.experiments.kept and local.position != self._reported_position
+        return bool(has_news) and time.monotonic() >= self._not_before
+
+    async def _report(self, order: int) -> None:
+        local, started = self._replica.local, time.monotonic()
+        try:
+            async with local.whole:
+                position, moment = local.position, time.time()
+                child = Child(local.engine.experiment_figures, niceness=10)
+            await write_report(self._store, StoredReport(moment, await child.result(TIMEOUT_S)), order)
+            self._reported_position = position
+        except ChildError as error:
+            log.warning("Could not work out the report, and will try again: %s", error)
+            await asyncio.sleep(EVERY_S)
+        finally:
+            ended = time.monotonic()
+            self._not_before = ended + max(EVERY_S, REST_PER_SECOND * (ended - started))

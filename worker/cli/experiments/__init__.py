@@ -1,0 +1,5 @@
+"""The commands `placements` and `report`."""
+
+from worker.cli.experiments import placements, report
+
+__all__ = ["placements", "report"]
