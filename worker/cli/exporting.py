@@ -9,6 +9,8 @@ from hybridcf.changes.entities import ITEMS, USERS
 from hybridcf.changes.interactions import INTERACTIONS
 from hybridcf.changes.ratings import RATINGS
 from hybridcf.errors import HybridcfError
+from hybridcf.messages.encoding import encode
+from hybridcf.placements.figures import by_placement
 from worker.cli.display import progress_bars
 from worker.cli.frame import command
 from worker.settings import Settings
@@ -24,6 +26,7 @@ def export(
 ) -> None:
     """Write all ratings, interactions, users, items, erasures and tuned weights to files that `import` restores.
 
+    The placements and their report are written too; apply those with `hybridcf placements apply`.
     Reads one consistent moment from Redis, and needs neither Kafka nor a worker.
     """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -48,6 +51,11 @@ def export_engine(engine: "Engine", folder: Path) -> "Manifest":
 
     weights = {model: engine.weights(model) for model in engine.model_names}
     entities = {event_type.keyed_by: engine.export(event_type) for event_type in (USERS, ITEMS)}
+    if engine.state.experiments.live:
+        apart = folder / "experiments"  # `import` would take the report for data if it lay beside the rest.
+        apart.mkdir()
+        (apart / "placements.toml").write_text(engine.state.experiments.text, encoding="utf-8")
+        (apart / "report.json").write_bytes(encode(by_placement(engine.experiment_figures())))
     return write_export(
         folder,
         engine.rating_range,

@@ -53,6 +53,19 @@ LIVE_MAE = Gauge("hybridcf_live_mae", "Mean absolute error on sampled ratings, s
 LIVE_RMSE = Gauge("hybridcf_live_rmse", "Root mean squared error on the same sample.")
 LIVE_HIT_RATE = Gauge("hybridcf_live_hit_rate", "Share of sampled wanted items that were in the top ten.", ["list"])
 
+# These are for the whole system, so every worker gives the same figures.
+_OF_VARIANT = ["placement", "variant"]
+VARIANT_USERS = Gauge("hybridcf_variant_users", "Users who were shown this variant first.", _OF_VARIANT)
+VARIANT_LISTS = Gauge("hybridcf_variant_lists", "Lists that were shown.", _OF_VARIANT)
+VARIANT_EVENTS = Gauge("hybridcf_variant_events", "Events that are credited to its lists.", [*_OF_VARIANT, "event"])
+VARIANT_VALUE = Gauge("hybridcf_variant_value", "The value of its purchases, less refunds.", _OF_VARIANT)
+VARIANT_RATE = Gauge("hybridcf_variant_rate", "A rate by user, and its interval.", [*_OF_VARIANT, "rate", "bound"])
+VARIANT_VERDICT = Gauge(
+    "hybridcf_variant_verdict",
+    "Against the baseline: 1 is better, -1 is worse, and 0 is too early to tell.",
+    [*_OF_VARIANT, "rate"],
+)
+
 
 def total(metric: MetricWrapperBase) -> float:
     """A gauge's value, or a counter's over all its labels."""

@@ -12,12 +12,15 @@ from prometheus_client import REGISTRY
 from redis import RedisError
 
 from hybridcf.engine import Engine
+from hybridcf.placements.figures import by_placement
 from worker.kafka.topics import qualified
 from worker.monitoring import metrics
+from worker.monitoring.experiments import set_variant_gauges
 from worker.monitoring.live_quality import N_SAMPLES_NEEDED
 from worker.monitoring.words import FIGURES, figure_in_words, search_in_words, split_figure, weight_heading
 from worker.store import Store
 from worker.store.errors import StoreError
+from worker.store.placements import read_report
 from worker.store.tuning_orders import read_schedule
 from worker.store.weights import StoredRound, live_weights, round_history, weight_history
 from worker.wiring import Worker
@@ -50,6 +53,8 @@ async def update_gauges(node: Worker) -> None:
     # A scrape must not wait for a Redis that is known to be away. The figures then stay as they were.
     if metrics.total(metrics.REDIS_UP) and (rounds := await _unless_away(round_history(node.store, _N_SHOWN))):
         _set_held_out(rounds)
+    if metrics.total(metrics.REDIS_UP) and (report := await _unless_away(read_report(node.store))):
+        set_variant_gauges(by_placement(report.experiments))
 
 
 def _set_held_out(rounds: list[StoredRound]) -> None:
