@@ -19,6 +19,7 @@ def runs(data: list[str], papers_data: list[str]) -> dict[str, list[str]]:
         "peers": ["peers", *data],
         "papers": ["papers", *papers_data],
         "engine": ["engine"],
+        "rules": ["rules"],
         "tricks": ["tricks", *data],
         "client": ["client"],
         "files": ["files"],

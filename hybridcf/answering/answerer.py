@@ -8,7 +8,7 @@ import numpy as np
 from hybridcf.answering import stored
 from hybridcf.answering.askers import asker_in
 from hybridcf.answering.eligibility import known
-from hybridcf.answering.pipeline import STAGES, Listing
+from hybridcf.answering.pipeline import Listing, page
 from hybridcf.answering.rankers.audience import Audience
 from hybridcf.answering.rankers.base import Mean
 from hybridcf.answering.rankers.similar import SimilarItems, SimilarUsers
@@ -19,7 +19,6 @@ from hybridcf.errors import RequestError
 from hybridcf.kernels.compile import Doubles, Indices, kernel
 from hybridcf.messages.answers import Answer, Because, Prediction, ScoredItem, ScoredUser
 from hybridcf.messages.event_names import EventNames
-from hybridcf.messages.limits import MAX_LIST_LENGTH
 from hybridcf.messages.requests import Request
 from hybridcf.messages.values import Id, as_sent
 from hybridcf.models.asker import NO_STEPS, Asker, rater_of
@@ -53,7 +52,7 @@ class Answerer:
     def rerank(self, request: Request, model: Model, now: float) -> Answer[Any]:
         """Those that can be listed come first, then the unknown ones, and last the hidden and the unavailable."""
         state, asker = self._state, asker_in(self._state, self._names, request, request.user_id, now)
-        whole = msgspec.structs.replace(request, candidates=request.item_ids, n=MAX_LIST_LENGTH, offset=0)
+        whole = msgspec.structs.replace(request, candidates=request.item_ids)
         entries = self._list_for([asker], whole, model.ranker(asker))
         listed, lowest = {entry.item_id for entry in entries}, min((entry.score for entry in entries), default=0.0)
         rest = {
@@ -153,14 +152,13 @@ class Answerer:
         listing = Listing(
             self._state, self._rows, self._require_catalogue, request, now, ranker, left_out, only, unlike
         )
-        for stage in STAGES:
-            stage(listing)
-        places = listing.entities.tolist()
-        columns: list[Any] = [map(registry.ids.__getitem__, places), _rounded(listing.scores).tolist()]
+        entries = page(listing)
+        places = entries.entities.tolist()
+        columns: list[Any] = [map(registry.ids.__getitem__, places), _rounded(entries.scores).tolist()]
         if ranker.side == "item":
             columns.append(map(registry.titles.__getitem__, places))
         if request.explain and places:
-            columns.append(reasons(ranker.explain(listing.entities), listing.moves, self._state))
+            columns.append(reasons(listing.ranker.explain(entries.entities), entries, self._state))
         return list(map(ScoredItem if ranker.side == "item" else ScoredUser, *columns))
 
 

@@ -1,5 +1,6 @@
 """Which users or items a request may list."""
 
+import functools
 from contextlib import suppress
 from decimal import Decimal
 
@@ -9,7 +10,7 @@ import numpy as np
 from hybridcf.errors import RequestError
 from hybridcf.kernels.compile import Bools, Indices, kernel
 from hybridcf.messages.events import Side
-from hybridcf.messages.requests import Condition, Request
+from hybridcf.messages.requests import Condition, Filter, Request
 from hybridcf.messages.values import Id, Scalar
 from hybridcf.state.fields.attributes import AttributeIndex
 from hybridcf.state.registry import Registry
@@ -29,15 +30,28 @@ def eligible(
     if now > registry.earliest_end:
         allowed &= registry.available_until[:size] >= now
     if request.candidates is not None:
-        allowed &= _mask(size, known(registry, request.candidates))
+        allowed &= mask_of(size, known(registry, request.candidates))
     if request.exclude:
         allowed[known(registry, request.exclude)] = False
-    for name, condition in (request.filter or {}).items():
-        if condition is not None:
-            if not registry.has_had_attribute(name):
-                raise RequestError("invalid", f"no {side} has the attribute {name!r} that the filter names")
-            _apply(allowed, registry.attributes, name, condition)
+    if request.filter:
+        keep_passing(allowed, state, side, request.filter)
     return allowed
+
+
+def keep_passing(allowed: Bools, state: State, side: Side, conditions: Filter) -> None:
+    """Take out of `allowed` whatever fails the filter."""
+    attributes = state.registry(side).attributes
+    for name, condition in conditions.items():
+        if condition is not None:
+            if (name_number := attributes.name_number(name)) is None:
+                require_attribute(state, side, name, "the filter")
+            _apply(allowed, attributes, name, name_number, condition)
+
+
+def require_attribute(state: State, side: Side, name: str, named_by: str) -> None:
+    """An attribute that nothing has ever had is likely to be misspelt."""
+    if not state.registry(side).has_had_attribute(name):
+        raise RequestError("invalid", f"no {side} has the attribute {name!r} that {named_by} names")
 
 
 @kernel
@@ -56,20 +70,22 @@ def known(registry: Registry, ids: list[Id]) -> Indices:
     return found[found >= 0]
 
 
-def _mask(size: int, chosen: Indices) -> Bools:
+def mask_of(size: int, chosen: Indices) -> Bools:
     mask = np.zeros(size, np.bool_)
     mask[chosen] = True
     return mask
 
 
-def _apply(allowed: Bools, attributes: AttributeIndex, name: str, condition: Condition) -> None:
+def _apply(
+    allowed: Bools, attributes: AttributeIndex, name: str, name_number: int | None, condition: Condition
+) -> None:
     """Take out of `allowed` whatever fails the condition."""
 
     def holding(tokens: Indices | list[int]) -> Bools:
         return attributes.holding(np.asarray(tokens, np.int32), len(allowed))
 
     has_range = condition.min is not None or condition.max is not None
-    if (name_number := attributes.name_number(name)) is None:
+    if name_number is None:
         allowed &= condition.any is None and condition.all is None and not has_range
         return
     if condition.any is not None:
@@ -100,6 +116,7 @@ def _matching(attributes: AttributeIndex, name: str, values: list[Scalar]) -> li
     return [token for token in tokens if token is not None]
 
 
+@functools.lru_cache(maxsize=1024, typed=True)
 def _in_other_types(value: Scalar) -> list[Scalar]:
     """The value as text, a number or a flag, since a catalogue and a filter often come from different programs.
 

@@ -1,30 +1,45 @@
 """The stages that lead from a request to a page of a list, whatever the kind of request and the model.
 
-A list is the ranker's shortlist, and then tiers of the most popular of the rest, each sorted by score.
-It does not depend on the page that is asked for, so pages never overlap or skip.
+A ranked list is the ranker's shortlist, and then tiers of the most popular of the rest, each sorted by score. The rules
+then deal it out over pages. Neither depends on the page that is asked for, so pages never overlap or skip.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from hybridcf.answering import eligibility
 from hybridcf.answering.diversity import DIVERSIFIED, diverse_order, without_near_copies
 from hybridcf.answering.rankers.base import TIER
+from hybridcf.answering.rules.arranging import LOOK_AHEAD, NO_PINS, RULES, Paging, Pins, arranged, caps_of, take_pins
+from hybridcf.answering.rules.boosts import Boosted
+from hybridcf.answering.rules.exploring import exploration
 from hybridcf.kernels.compile import Bools, Doubles, Indices, Longs, kernel
 from hybridcf.kernels.top_k import best_of
+from hybridcf.messages.limits import MAX_LIST_LENGTH
 from hybridcf.messages.requests import Request
 from hybridcf.models.base import Ranker
 from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.state.state import State
 
 _THIN_SHORTLIST = 100
+_NO_SCORES: Doubles = np.zeros(0)
+
+
+class Entries(NamedTuple):
+    """A part of a list."""
+
+    entities: Indices
+    scores: Doubles
+    moves: dict[str, Doubles]  # by cause: how far each score was moved from the ranker's
+    placed_by: list[str | None] | None = None  # the rule that gave each its place, if any did
 
 
 @dataclass(slots=True)
 class Listing:
-    """One list in the making. Each stage fills in or changes the fields from `allowed` on."""
+    """One list in the making. Each stage fills in or changes the ranker and the fields from `allowed` on."""
 
     state: State
     rows: SimilarityRows
@@ -37,23 +52,21 @@ class Listing:
     # If given, near-copies of these items, and of those higher up in the list, give way to others.
     unlike: Indices | None = None
     allowed: Bools = field(init=False)  # by index
-    entities: Indices = field(init=False)
+    pins: Pins = NO_PINS
+    entities: Indices = field(init=False)  # the candidates
     scores: Doubles = field(init=False)  # of the first entities, or of all from the stage `score` on
-    moves: dict[str, Doubles] = field(default_factory=dict)  # by cause: how far each score was moved
-
-    @property
-    def stop(self) -> int:
-        return self.request.offset + self.request.n
 
     @property
     def avoids_near_copies(self) -> bool:
         """A request that has its own `candidates` or `diversity` is taken at its word."""
-        is_free = self.request.candidates is None and not self.request.diversity
-        return self.unlike is not None and is_free and not self.state.text.texts().is_empty
+        if self.unlike is None or self.request.candidates is not None or self.request.diversity:
+            return False
+        return not self.state.text.texts().is_empty
 
-    @property
-    def tie_breaks(self) -> Longs:
-        return self.state.registry(self.ranker.side).rank
+    def most_popular(self, allowed: Bools, count: int) -> Indices:
+        if isinstance(self.ranker, Boosted):
+            return self.ranker.most_popular(allowed, count)
+        return self.state.most_active(self.ranker.side, allowed, count)
 
 
 def eligible(listing: Listing) -> None:
@@ -62,21 +75,31 @@ def eligible(listing: Listing) -> None:
         listing.state, listing.ranker.side, listing.request, listing.require_catalogue, listing.left_out, listing.now
     )
     if listing.only is not None:
-        listing.allowed &= np.bincount(listing.only, minlength=len(listing.allowed)) > 0
+        listing.allowed &= eligibility.mask_of(len(listing.allowed), listing.only)
     listing.ranker.narrow(listing.allowed)
+
+
+def steer(listing: Listing) -> None:
+    """Set the pinned items aside, and have every score reflect the boosts."""
+    if listing.request.pin:
+        listing.pins = take_pins(listing.state, listing.request, listing.allowed)
+    if listing.request.boost:
+        listing.ranker = Boosted(listing.ranker, listing.state, listing.request.boost, listing.allowed)
 
 
 def candidates(listing: Listing) -> None:
     """Choose the few hundred that are worth scoring. A shortlist comes with its scores."""
-    allowed = listing.allowed
+    allowed, ranker = listing.allowed, listing.ranker
     if listing.request.candidates is not None or np.count_nonzero(allowed) <= TIER:
-        listing.entities = np.flatnonzero(allowed).astype(np.int32)
-        listing.scores = np.zeros(0)
+        listing.entities, listing.scores = allowed.nonzero()[0].astype(np.int32), _NO_SCORES
         return
-    listing.entities, listing.scores = listing.ranker.shortlist(allowed)
-    if len(listing.entities) < _THIN_SHORTLIST:  # So little evidence may all be against them.
+    listing.entities, listing.scores = ranker.shortlist(allowed)
+    n_promising = len(listing.entities)
+    if isinstance(ranker, Boosted) and ranker.buries:
+        n_promising = int(np.count_nonzero(ranker.factors.take(listing.entities) >= 1))
+    if n_promising < _THIN_SHORTLIST:  # So little evidence may all be against them.
         allowed[listing.entities] = False
-        others = listing.state.most_active(listing.ranker.side, allowed, TIER - len(listing.entities))
+        others = listing.most_popular(allowed, TIER - n_promising)
         allowed[listing.entities] = True
         listing.entities = np.concatenate([listing.entities, others])
 
@@ -88,61 +111,95 @@ def score(listing: Listing) -> None:
         listing.scores = np.concatenate([listing.scores, missing])
 
 
-def rules(listing: Listing) -> None:
-    """Apply what the request says about scored candidates, and keep the best of them in order."""
+def keep_backed(listing: Listing) -> None:
+    """Without `fill`, drop the candidates that nothing speaks for."""
     if not listing.request.fill and len(listing.entities):
         backed = listing.ranker.has_evidence(listing.entities)
         listing.entities, listing.scores = listing.entities[backed], listing.scores[backed]
-    is_reordered = listing.request.diversity or listing.avoids_near_copies
-    count = max(listing.stop, DIVERSIFIED) if is_reordered else listing.stop
-    listing.entities, listing.scores = _best(listing.scores, listing.entities, listing.tie_breaks, count)
 
 
-def diversify(listing: Listing) -> None:
+STAGES: tuple[Callable[[Listing], None], ...] = (eligible, steer, candidates, score, keep_backed)
+
+
+def page(listing: Listing) -> Entries:
+    """Run the stages, and give the `n` entries from `offset` on. For `rerank` it gives them all."""
+    for stage in STAGES:
+        stage(listing)
+    request = listing.request
+    drops_none = request.kind == "rerank"
+    first, stop = (0, MAX_LIST_LENGTH) if drops_none else (request.offset, request.offset + request.n)
+    if len(listing.pins.items) or request.at_most or request.explore:
+        return _by_the_rules(listing, Paging(request.offset, request.n, first, stop, drops_none))
+    return _ranked(listing, first, stop)
+
+
+def _by_the_rules(listing: Listing, paging: Paging) -> Entries:
+    """Only as much of the list is ranked as the dealing turns out to need."""
+    state, request, stop = listing.state, listing.request, paging.stop
+    explored, caps = exploration(state, request, listing.allowed, listing.now), caps_of(state, request)
+    depth = 2 * stop if request.at_most else stop
+    while True:
+        ranked = _ranked(listing, 0, depth)
+        is_whole = len(ranked.entities) < depth
+        dealt = arranged(ranked.entities, ranked.scores, is_whole, listing.pins, explored, caps, paging)
+        if not dealt.needs_more:
+            break
+        n_candidates = len(listing.entities)
+        depth = min(4 * depth, n_candidates) if depth < n_candidates else max(2 * depth, stop + LOOK_AHEAD)
+    if not request.explain:
+        return Entries(dealt.items, dealt.scores, {})
+    # The rank -1 finds the 0 at the end.
+    moves = {cause: np.append(move, 0)[dealt.ranks] for cause, move in ranked.moves.items()}
+    return Entries(dealt.items, dealt.scores, moves, [RULES[code] for code in dealt.rules.tolist()])
+
+
+def _ranked(listing: Listing, first: int, stop: int) -> Entries:
+    """A part of the ranked list, which goes on beyond the candidates if they run out."""
+    request, rank = listing.request, listing.state.registry(listing.ranker.side).rank
+    if request.diversity or listing.avoids_near_copies:
+        best = _best(listing.scores, listing.entities, rank, max(stop, DIVERSIFIED))
+        entities, scores, moves = (_diversified if request.diversity else _thinned_out)(listing, *best, stop)[:3]
+    else:
+        entities, scores = _best(listing.scores, listing.entities, rank, stop)
+        moves = {}
+    entries = Entries(
+        entities[first:stop], scores[first:stop], {cause: move[first:stop] for cause, move in moves.items()}
+    )
+    if len(entities) >= stop or not request.fill:
+        return entries
+    more, own_scores, capped = _beyond_candidates(listing, first, stop, scores.min(initial=np.inf), rank)
+    moves = {cause: np.concatenate([move, np.zeros(len(more))]) for cause, move in entries.moves.items()}
+    moves["beyond_shortlist"] = np.concatenate([np.zeros(len(entries.scores)), capped - own_scores])
+    return Entries(np.concatenate([entries.entities, more]), np.concatenate([entries.scores, capped]), moves)
+
+
+def _diversified(listing: Listing, entities: Indices, scores: Doubles, stop: int) -> Entries:
     """Give up score for variety in the head of the list, as far as `diversity` asks."""
-    if diversity := listing.request.diversity:
-        side = listing.ranker.side
-        overlaps, tokens = listing.rows.tables()[side == "item"], listing.state.registry(side).attributes.tokens
-        texts = listing.state.text.texts() if side == "item" else None
-        order = diverse_order(listing.entities, listing.scores, diversity, listing.stop, overlaps, tokens, texts)
-        listing.entities, listing.scores = listing.entities[order], listing.scores[order]
+    side = listing.ranker.side
+    overlaps, tokens = listing.rows.tables()[side == "item"], listing.state.registry(side).attributes.tokens
+    texts = listing.state.text.texts() if side == "item" else None
+    order = diverse_order(entities, scores, listing.request.diversity, stop, overlaps, tokens, texts)
+    return Entries(entities[order], scores[order], {})
 
 
-def thin_out(listing: Listing) -> None:
+def _thinned_out(listing: Listing, items: Indices, scores: Doubles, stop: int) -> Entries:
     """Lower the scores of near-copies, so that a list is not many of one thing, and its scores still descend."""
-    if listing.avoids_near_copies and listing.unlike is not None:
-        texts = listing.state.text.texts()
-        order, scores = without_near_copies(listing.entities, listing.scores, listing.unlike, listing.stop, texts)
-        listing.moves["near_copy"] = scores - listing.scores[order]
-        listing.entities, listing.scores = listing.entities[order], scores
+    assert listing.unlike is not None
+    order, lowered = without_near_copies(items, scores, listing.unlike, stop, listing.state.text.texts())
+    return Entries(items[order], lowered, {"near_copy": lowered - scores[order]})
 
 
-def page(listing: Listing) -> None:
-    """Cut out `n` entries from `offset` on, going on beyond the candidates if they run out."""
-    offset, stop = listing.request.offset, listing.stop
-    entities, scores = listing.entities[offset:stop], listing.scores[offset:stop]
-    moves = {cause: move[offset:stop] for cause, move in listing.moves.items()}
-    if len(listing.entities) < stop and listing.request.fill:
-        more, own_scores, capped = _beyond_candidates(listing)
-        moves = {cause: np.concatenate([move, np.zeros(len(more))]) for cause, move in moves.items()}
-        moves["beyond_shortlist"] = np.concatenate([np.zeros(len(scores)), capped - own_scores])
-        entities, scores = np.concatenate([entities, more]), np.concatenate([scores, capped])
-    listing.entities, listing.scores, listing.moves = entities, scores, moves
-
-
-STAGES: tuple[Callable[[Listing], None], ...] = (eligible, candidates, score, rules, diversify, thin_out, page)
-
-
-def _beyond_candidates(listing: Listing) -> tuple[Indices, Doubles, Doubles]:
-    """The page's part of the tiers: entities, their scores, and those capped so that the list keeps its order."""
-    n_candidates = len(listing.entities)
-    first, stop = max(listing.request.offset - n_candidates, 0), listing.stop - n_candidates
+def _beyond_candidates(
+    listing: Listing, first: int, stop: int, lowest: float, rank: Longs
+) -> tuple[Indices, Doubles, Doubles]:
+    """The wanted part of the tiers: entities, their scores, and those capped so that the list keeps its order."""
+    first, stop = max(first - len(listing.entities), 0), stop - len(listing.entities)
     start_of_tier, end_of_tier = first - first % TIER, stop + -stop % TIER
     listing.allowed[listing.entities] = False
-    rest = listing.state.most_active(listing.ranker.side, listing.allowed, end_of_tier)[start_of_tier:]
-    scores = listing.ranker.score(rest) if len(rest) else np.zeros(0)
-    order = np.lexsort((listing.tie_breaks[rest], -scores, np.arange(len(rest)) // TIER))
-    capped = np.minimum(np.minimum.accumulate(scores[order]), listing.scores.min(initial=np.inf))
+    rest = listing.most_popular(listing.allowed, end_of_tier)[start_of_tier:]
+    scores = listing.ranker.score(rest) if len(rest) else _NO_SCORES
+    order = np.lexsort((rank[rest], -scores, np.arange(len(rest)) // TIER))
+    capped = np.minimum(np.minimum.accumulate(scores[order]), lowest)
     wanted = slice(first - start_of_tier, stop - start_of_tier)
     return rest[order][wanted], scores[order][wanted], capped[wanted]
 

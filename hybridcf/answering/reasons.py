@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hybridcf.kernels.compile import Doubles
+from hybridcf.answering.pipeline import Entries
 from hybridcf.messages.answers import Because, Influence
 from hybridcf.messages.values import as_sent
 from hybridcf.models.asker import Steps
@@ -13,14 +13,18 @@ from hybridcf.state.state import State
 _INFLUENCES_NAMED = 3
 
 
-def reasons(explanation: Explanation, moves: dict[str, Doubles], state: State) -> list[Because]:
-    """`moves` are how far each score was moved after the ranker gave it, by the cause."""
-    signals = explanation.signals | moves
+def reasons(explanation: Explanation, entries: Entries, state: State) -> list[Because]:
+    """The ranker's explanation of the entries, with whatever moved or placed them afterwards."""
+    signals = explanation.signals | entries.moves
     names, parts = list(signals), np.array(list(signals.values())).T.round(6)
     found = [
         Because([], {names[signal]: own[signal] for signal in order if own[signal]})
         for own, order in zip(parts.tolist(), (-parts).argsort(kind="stable").tolist(), strict=True)
     ]
+    for k, rule in enumerate(entries.placed_by or ()):
+        if rule is not None:  # It is named even if it has left the score as it was.
+            found[k].placed_by = rule
+            found[k].signals = {rule: round(entries.scores.item(k) - parts[k].sum().item(), 6), **found[k].signals}
     if (influences := explanation.influences) is not None:
         sizes = np.abs(influences)
         totals, strongest = sizes.sum(axis=1).tolist(), (-sizes).argsort(kind="stable")[:, :_INFLUENCES_NAMED].tolist()

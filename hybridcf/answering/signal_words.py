@@ -17,6 +17,10 @@ _OF_NO_MODEL = {
     "trending_liked": "Many people have wanted it of late",
     "trending_long": "Many people have wanted it over a longer time",
     "near_copy": "It is much like one that is already there",
+    "boost": "The request boosts or buries it",
+    "pin": "The request pins it to this place",
+    "explore": "Few have been shown it, and this place is for exploring",
+    "at_most": "It gave way to others, because a page had enough of its kind",
     "beyond_shortlist": "It is not among the likeliest candidates",
 }
 

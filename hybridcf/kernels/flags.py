@@ -17,6 +17,21 @@ def _as_bits(word: np.uint64) -> np.uint64:
 
 
 @kernel
+def with_others(entities: Indices, others: Indices, n_entities: int) -> Indices:
+    """The entities, and after them those of the `others` that are not among them."""
+    if not len(others):
+        return entities
+    joined, count = np.empty(len(entities) + len(others), np.int32), 0
+    is_met = np.zeros(n_entities, np.bool_)
+    for part in (entities, others):
+        for entity in part:
+            joined[count] = entity
+            count += not is_met[entity]
+            is_met[entity] = True
+    return joined[:count]
+
+
+@kernel
 def take_flagged(flags: NDArray[np.uint8], size: int) -> Indices:
     """The places of the flags that are 1 among the first `size`, ascending. They are set to 0.
 

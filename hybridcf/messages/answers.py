@@ -17,11 +17,12 @@ class Influence(msgspec.Struct, omit_defaults=True):
     event: str | None = None
 
 
-class Because(msgspec.Struct):
+class Because(msgspec.Struct, omit_defaults=True):
     """What produced a score: the asker's items that counted most, and each signal's part of it. The parts sum to it."""
 
     items: list[Influence]
     signals: dict[str, float]
+    placed_by: str | None = None  # pin, explore or at_most, if that rule gave the entry its place
 
 
 class ScoredItem(msgspec.Struct, omit_defaults=True):

@@ -26,6 +26,7 @@ MAX_BOOSTS = 32
 MAX_BOOST_FACTOR = 1e9  # The least is its inverse.
 MAX_PINS = 100
 MAX_CAPPED_ATTRIBUTES = 8  # `at_most`
+MAX_RULED_OFFSET = 10_000  # with `pin`, `at_most` or `explore`, which deal out every page before the one asked for
 MAX_PLACEMENT_CHARACTERS = 64
 
 MAX_EVENT_NAME_CHARACTERS = 64

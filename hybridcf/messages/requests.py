@@ -5,7 +5,8 @@ its part in a request's cost follow from that.
 """
 
 import math
-from collections.abc import Callable, Mapping
+import statistics
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple, cast, get_args, get_type_hints
 
@@ -111,18 +112,20 @@ def _check_history(history: list[Step], name: str) -> None:
             unix_seconds(past.timestamp)
 
 
+def _n_values(conditions: Iterable[Condition | None]) -> int:
+    return sum(len(each.any or ()) + len(each.all or ()) + len(each.none or ()) for each in conditions if each)
+
+
 def _check_filter(conditions: dict[str, Condition | None], name: str) -> None:
-    n_values = 0
     for attribute, condition in conditions.items():
         if condition is not None:
-            n_values += len(condition.any or ()) + len(condition.all or ()) + len(condition.none or ())
             kinds = {type(condition.min), type(condition.max)} - {type(None)}
             if kinds and (len(kinds) > 1 or any(map(math.isnan, condition.bounds()))):
                 raise InvalidEventError(
                     f"min and max of {name} {attribute!r} must be numbers, or else dates such as 2024-05-01 "
                     "or 2024-05-01T12:00:00Z"
                 )
-    if n_values > limits.MAX_FILTER_VALUES_IN_ALL:
+    if (n_values := _n_values(conditions.values())) > limits.MAX_FILTER_VALUES_IN_ALL:
         raise InvalidEventError(f"{name} holds {n_values:,} values; the limit is {limits.MAX_FILTER_VALUES_IN_ALL:,}")
 
 
@@ -132,6 +135,28 @@ def _filter_size(conditions: dict[str, Condition | None]) -> int:
         8 * (1 + len(condition.all or ())) + len(condition.any or ()) + len(condition.none or ())
         for condition in filter(None, conditions.values())
     )
+
+
+def _check_boosts(boosts: list[Boost], name: str) -> None:
+    conditions = [condition for boost in boosts for condition in boost.filter.values() if condition is not None]
+    if len(conditions) > limits.MAX_ATTRIBUTES or _n_values(conditions) > limits.MAX_FILTER_VALUES_IN_ALL:
+        raise InvalidEventError(
+            f"the filters of {name} may together have {limits.MAX_ATTRIBUTES} conditions "
+            f"and {limits.MAX_FILTER_VALUES_IN_ALL:,} values"
+        )
+    for boost in boosts:
+        _check_filter(boost.filter, "a boost's filter")
+
+
+def _boosts_size(boosts: list[Boost]) -> int:
+    return sum(_filter_size(boost.filter) + 1 for boost in boosts)
+
+
+def _check_pins(places: dict[Id, int], name: str) -> None:
+    if len({id_text(item_id, f"each item of {name}") for item_id in places}) < len(places):
+        raise InvalidEventError(f"{name} names an item twice")
+    if len(set(places.values())) < len(places):
+        raise InvalidEventError(f"{name} gives the place {statistics.mode(places.values())} to more than one item")
 
 
 class Request(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -178,14 +203,20 @@ class Request(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_f
         Option(
             'Multiplies the odds of some items, such as [{"filter": {"sale": {"any": [true]}}, "by": 2}].',
             ITEM_LIST_KINDS,
+            _check_boosts,
+            _boosts_size,
         ),
     ] = None
-    pin: Annotated[Pins | None, Option('Items and their places from 1, such as {"i9": 1}.', ITEM_LIST_KINDS)] = None
+    pin: Annotated[
+        Pins | None, Option('Items and their places from 1, such as {"i9": 1}.', ITEM_LIST_KINDS, _check_pins, bool)
+    ] = None
     at_most: Annotated[
-        Caps | None, Option('How many on a page may share a value, such as {"brand": 2}.', ITEM_LIST_KINDS)
+        Caps | None, Option('How many on a page may share a value, such as {"brand": 2}.', ITEM_LIST_KINDS, size=len)
     ] = None
     explore: Annotated[
-        float, Meta(ge=0, le=1), Option("The share of places for items that few have been shown.", ITEM_LIST_KINDS)
+        float,
+        Meta(ge=0, le=1),
+        Option("The share of places for items that few have been shown.", ITEM_LIST_KINDS, size=bool),
     ] = 0.0
     placement: Annotated[PlacementName | None, Option("Takes the stored options of this name.", ITEM_LIST_KINDS)] = None
     explain: Annotated[bool, Option("Say why each entry is there.", LIST_KINDS, size=bool)] = False
@@ -302,6 +333,8 @@ def _check_kind(request: Request, present: Mapping[str, Any]) -> None:
     if kind.needs_one_of and len(chosen) != 1 and chosen != {"user_id", "history"}:
         *others, last = kind.needs_one_of
         raise InvalidEventError(f"{request.kind} needs exactly one of {', '.join(others)} and {last}")
+    if request.offset > limits.MAX_RULED_OFFSET and (request.pin or request.at_most or request.explore):
+        raise InvalidEventError(f"with pin, at_most or explore, offset must be at most {limits.MAX_RULED_OFFSET:,}")
     if request.attributes is not None and (request.history is None or request.user_id is not None):
         raise InvalidEventError(
             "attributes describe an anonymous visitor, so they need history, which may be [], and no user_id"

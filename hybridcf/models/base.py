@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hybridcf.kernels.compile import Bools, Doubles, Indices
+from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices
+from hybridcf.kernels.flags import with_others
 from hybridcf.messages.events import Side
 from hybridcf.messages.rounds import Round, Weights
 from hybridcf.models.asker import NO_STEPS, Asker, Steps, Subject, rater_of
@@ -25,6 +26,16 @@ class Explanation(NamedTuple):
     steps: Steps = NO_STEPS  # those of the asker's own that the influences come from
 
 
+class Favour(NamedTuple):
+    """What a request's boosts ask of a shortlist."""
+
+    factors: Floats  # by item: how many times its evidence counts where candidates are chosen; empty for all 1
+    items: Indices  # These allowed ones are on it whatever their evidence.
+
+
+NO_FAVOUR = Favour(np.zeros(0, np.float32), np.zeros(0, np.int32))
+
+
 class Ranker(ABC):
     """Scores the users or items for one request. A score does not depend on which others are scored with it."""
 
@@ -34,12 +45,16 @@ class Ranker(ABC):
         """Take out of `allowed` those that this kind of list never holds."""
 
     @abstractmethod
-    def shortlist(self, allowed: Bools) -> tuple[Indices, Doubles]:
+    def shortlist(self, allowed: Bools, favour: Favour = NO_FAVOUR) -> tuple[Indices, Doubles]:
         """Some hundreds of promising ones among the `allowed`, with their scores, in any order. It may be empty."""
 
     @abstractmethod
     def score(self, entities: Indices) -> Doubles:
         """Higher is better."""
+
+    def moves_for(self, scores: Doubles, factors: Floats) -> Doubles:
+        """How far scores move when their odds are multiplied by the factors. By default a score is a log of odds."""
+        return np.log(factors, dtype=np.float64)
 
     @abstractmethod
     def explain(self, entities: Indices) -> Explanation: ...
@@ -121,11 +136,20 @@ class RatingModel(Model):
 
 
 class _ByRating(Ranker):
+    _SCALE_A_DOUBLING = 0.05  # Twice the odds count as this share of the rating scale.
+
     def __init__(self, model: RatingModel, subject: Subject, now: float) -> None:
         self._model, self._subject, self._now = model, subject, now
 
-    def shortlist(self, allowed: Bools) -> tuple[Indices, Doubles]:
-        return self._model.shortlist(self._subject, allowed, self._now)
+    def shortlist(self, allowed: Bools, favour: Favour = NO_FAVOUR) -> tuple[Indices, Doubles]:
+        items, scores = self._model.shortlist(self._subject, allowed, self._now)
+        items = with_others(items, favour.items, len(allowed))
+        return items, np.append(scores, self.score(items[len(scores) :])) if len(items) > len(scores) else scores
+
+    def moves_for(self, scores: Doubles, factors: Floats) -> Doubles:
+        low, high = self._model.state.rating_range
+        moves: Doubles = self._SCALE_A_DOUBLING * (high - low) * np.log2(factors, dtype=np.float64)
+        return moves
 
     def score(self, entities: Indices) -> Doubles:
         return self._model.score(self._subject, entities, self._now)

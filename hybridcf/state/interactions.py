@@ -199,3 +199,37 @@ def _drop_replays(held: Interactions, new: Interactions) -> int:
             n_kept += 1
             slots[slot] = len(held) + n_kept
     return n_kept
+
+
+class ImpressionLog(InteractionLog):
+    """The latest impressions of each user, and how many of those each item has."""
+
+    def __init__(self, most_kept: int) -> None:
+        super().__init__(most_kept)
+        self.n_by_item: Indices = np.zeros(0, np.int32)
+
+    def hold_items(self, n_items: int) -> None:
+        self.n_by_item = grown(self.n_by_item, n_items)
+
+    def show(self, users: Indices, new: Interactions) -> None:
+        """Add impressions. Some may be replays and others may drop out, so these users' rows are counted afresh."""
+        shown_to = np.unique(users)
+        _count_items(self.log, shown_to, -1, self.n_by_item)
+        self.add(users, new)
+        _count_items(self.log, shown_to, 1, self.n_by_item)
+
+    def load(self, users: Indices, held: Interactions) -> None:
+        super().load(users, held)
+        np.add.at(self.n_by_item, held["item"], 1)
+
+    def remove(self, users: Indices, gone: Bools) -> None:
+        _count_items(self.log, users, -1, self.n_by_item)
+        super().remove(users, gone)
+        _count_items(self.log, users, 1, self.n_by_item)
+
+
+@kernel
+def _count_items(log: Log, users: Indices, sign: int, n_by_item: Indices) -> None:
+    for user in users:
+        for place in range(log.start[user], log.start[user] + log.length[user]):
+            n_by_item[log.entries[place]["item"]] += sign

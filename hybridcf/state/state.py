@@ -18,7 +18,7 @@ from hybridcf.state.erasures import ErasureMarks
 from hybridcf.state.event_index import EventIndex, IndexedEvents
 from hybridcf.state.event_kinds import IMPRESSION, EventKinds
 from hybridcf.state.growth import Enlargement, grown
-from hybridcf.state.interactions import InteractionLog, Interactions
+from hybridcf.state.interactions import ImpressionLog, InteractionLog, Interactions
 from hybridcf.state.lists import ListTable
 from hybridcf.state.lookups import flag_entries
 from hybridcf.state.merges import NOBODY, Merges
@@ -42,7 +42,7 @@ class State:
         self.ratings = RatingIndex(self.users, self.items)
         self.kinds = EventKinds(rating_range)
         self.interactions = InteractionLog()
-        self.impressions = InteractionLog(IMPRESSIONS_KEPT)
+        self.impressions = ImpressionLog(IMPRESSIONS_KEPT)
         # Each interaction that came with a `tracking` is here again, with that token as its value.
         self.tracked = InteractionLog()
         self.experiments = Experiments(erasure_key)
@@ -156,7 +156,7 @@ class State:
         if tokens is not None:
             self._note_tracking(users, new, tokens[admitted])
         if (is_shown := self.kinds.table.like[new["kind"]] == IMPRESSION).any():
-            self.impressions.add(users[is_shown], new[is_shown])
+            self.impressions.show(users[is_shown], new[is_shown])
             users, new = users[~is_shown], new[~is_shown]
         self.interactions.add(users, new)
         return self.builder.follow(self.timeline, users, new["time"].copy())
@@ -196,6 +196,7 @@ class State:
             self.interactions.hold_rows(len(self.users.rank))
             self.impressions.hold_rows(len(self.users.rank))
             self.tracked.hold_rows(len(self.users.rank))
+            self.impressions.hold_items(len(self.items.rank))
             self._attribute_changes = grown(self._attribute_changes, len(self.users.rank))
 
     def arrays_to_repack(self) -> list[ListTable | InteractionLog]:

@@ -51,7 +51,8 @@ def _reasons(because: Because, descriptions: Mapping[str, str]) -> list[str]:
         for each in because.items
         if each.share > 0
     ]
-    strongest = sorted(because.signals.items(), key=lambda signal: -abs(signal[1]))[:_SIGNALS_SHOWN]
+    strongest = sorted(because.signals.items(), key=lambda signal: (signal[0] != because.placed_by, -abs(signal[1])))
+    strongest = strongest[:_SIGNALS_SHOWN]
     signals = [f"{part:+.2f} {descriptions.get(name, name)}" for name, part in strongest]
     return [f"because of {', '.join(own)}", *signals] if own else signals
 

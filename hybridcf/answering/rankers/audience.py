@@ -31,9 +31,8 @@ class Audience(SumOfParts):
         self._damping = self._DAMPING * weights[nearest].sum() / max(len(nearest), 1) + 1e-9
         self._by_user, self._mean, self._unit = state.timeline.by_user.lists, state.mean_value, (high - low) / 2
 
-    def shortlist(self, allowed: Bools) -> tuple[Indices, Doubles]:
-        users = np.flatnonzero(allowed).astype(np.int32)
-        return users, self.score(users)
+    def promising(self, allowed: Bools) -> Indices:
+        return np.flatnonzero(allowed).astype(np.int32)
 
     def parts(self, entities: Indices) -> dict[str, Doubles]:
         liked, generous = _audience_parts(

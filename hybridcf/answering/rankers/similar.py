@@ -25,9 +25,8 @@ class Similar(SumOfParts):
         self._attributes = self._registry.attributes.description_of(idx)
         self.neighbours, self._strengths = rows.wide_row(side, idx)
 
-    def shortlist(self, allowed: Bools) -> tuple[Indices, Doubles]:
-        entities = np.union1d(self.neighbours[allowed[self.neighbours]][:TIER], self.alike(allowed))
-        return entities, self.score(entities)
+    def promising(self, allowed: Bools) -> Indices:
+        return np.union1d(self.neighbours[allowed[self.neighbours]][:TIER], self.alike(allowed))
 
     def alike(self, allowed: Bools) -> Indices:
         tokens, rank = self._registry.attributes.tokens, self._registry.rank

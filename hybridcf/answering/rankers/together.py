@@ -58,9 +58,8 @@ class Together(SumOfParts):
                 self._borrow(item, 1 / len(items), max(_N_LENDERS // len(items), 1))
         self._discount_habits()
 
-    def shortlist(self, allowed: Bools) -> tuple[Indices, Doubles]:
-        items = np.flatnonzero(allowed & (sum(self._parts.values()) > 0)).astype(np.int32)
-        return items, self.score(items)
+    def promising(self, allowed: Bools) -> Indices:
+        return np.flatnonzero(allowed & (sum(self._parts.values()) > 0)).astype(np.int32)
 
     def parts(self, entities: Indices) -> dict[str, Doubles]:
         return {name: part[entities] for name, part in self._parts.items()}

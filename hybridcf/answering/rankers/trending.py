@@ -14,13 +14,13 @@ class Trending(SumOfParts):
     """How many people wanted an item in the latest 2,048 events and, for less, in the latest 16,384."""
 
     _LONG_WEIGHT = 0.05
+    PRIOR = _LONG_WEIGHT / 2
 
     def __init__(self, state: State) -> None:
         self._state, self._counts = state, state.timeline.trend.counts(len(state.items)).counts
 
-    def shortlist(self, allowed: Bools) -> tuple[Indices, Doubles]:
-        items = np.flatnonzero(allowed & (self._counts[: len(allowed), LONG] > 0)).astype(np.int32)
-        return items, self.score(items)
+    def promising(self, allowed: Bools) -> Indices:
+        return np.flatnonzero(allowed & (self._counts[: len(allowed), LONG] > 0)).astype(np.int32)
 
     def parts(self, entities: Indices) -> dict[str, Doubles]:
         state = self._state

@@ -1,7 +1,7 @@
 import typer
 from typer.testing import CliRunner
 
-from hybridcf.messages.requests import Condition, Request, Step, check_request
+from hybridcf.messages.requests import Boost, Condition, Request, Step, check_request
 from worker.cli.request_flags import with_options_of
 
 
@@ -42,3 +42,18 @@ def test_a_command_has_only_the_flags_of_its_kind():
     assert request_from("profile", "--model", "threshold").model == "threshold"
     assert request_from("profile", "--offset", "0") is None
     assert request_from("recommend", "--reply-to", "topic") is None
+
+
+def test_rules_are_flags():
+    flags = [
+        "--boost",
+        '[{"filter": {}, "by": 2}]',
+        "--pin",
+        '{"i9": 1}',
+        "--at-most",
+        '{"brand": 2}',
+        "--explore",
+        ".1",
+    ]
+    expected = Request(user_id="u", boost=[Boost({}, 2)], pin={"i9": 1}, at_most={"brand": 2}, explore=0.1)
+    assert request_from("recommend", *flags) == expected

@@ -16,7 +16,7 @@ from hybridcf.kernels.compile import (
     vector_kernel,
     with_fixed_types,
 )
-from hybridcf.kernels.flags import take_flagged
+from hybridcf.kernels.flags import take_flagged, with_others
 from hybridcf.kernels.intrinsics import prefetch
 from hybridcf.kernels.logarithm import signed_log1p
 from hybridcf.kernels.references import by_reference
@@ -63,13 +63,14 @@ _collect, _measure, _derive = map(_of_every_source, ("collect", "measure", "deri
 @with_fixed_types
 @kernel
 def gather(
-    world: World, tally: Tally, question: Question, people: People, among: tuple[Bools, Indices]
+    world: World, tally: Tally, question: Question, people: People, among: tuple[Bools, Floats, Indices]
 ) -> tuple[Indices, Floats]:
     """Candidates and their [signal, candidate] table.
 
-    `among` is a mask under which the best candidates are sought or, if that is empty, the candidates themselves.
+    `among` is a mask under which the best candidates are sought, each item's factor in that search, and the items that
+    are candidates in any case. Each may be empty.
     """
-    allowed, given = among
+    allowed, factors, items = among
     _, steps, impressions, now, lists_seen, strengths = question
     world, tally = by_reference(world), by_reference(tally)
     history = history_of(world, question, tally.slot_of_item)
@@ -77,7 +78,9 @@ def gather(
     _collect(query, tally)
     touched = take_flagged(tally.has_evidence, world.n_items)
     count = N_CANDIDATES + (min(len(steps.items), N_OWN_CANDIDATES) if lists_seen else 0)
-    items = _candidates(tally, touched, world.trend.counts, allowed, count) if len(allowed) else given
+    if len(allowed):
+        best = _candidates(tally, touched, world.trend.counts, allowed, factors, count)
+        items = with_others(best, items, world.n_items)
     sheet = Sheet(items, np.zeros((N_SIGNALS, len(items)), np.float32), tally)
     slot_of_item = tally.slot_of_item
     for k, item in enumerate(items):
@@ -92,7 +95,7 @@ def gather(
 
 
 @vector_kernel
-def _candidates(tally: Tally, touched: Indices, counts: Indices, allowed: Bools, size: int) -> Indices:
+def _candidates(tally: Tally, touched: Indices, counts: Indices, allowed: Bools, factors: Floats, size: int) -> Indices:
     """About `size` of the `touched` items: the allowed ones with the most evidence and trend."""
     sums, worth = tally.sums, tally.merit
     worth[COLUMN.head_start] = 1
@@ -106,6 +109,8 @@ def _candidates(tally: Tally, touched: Indices, counts: Indices, allowed: Bools,
             merit += worth[column] * sums[item, column]
         for window in range(len(WINDOWS)):
             merit += _TREND_MERIT[window] * np.float32(counts[item, window])
+        if len(factors):
+            merit *= factors[item]
         merits[count], eligible[count] = max(merit, np.float32(0)), item
         count += np.uint64(allowed[item])
     chosen = roughly_best(merits[: np.int64(count)], size)

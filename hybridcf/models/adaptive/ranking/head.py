@@ -11,7 +11,7 @@ from hybridcf.models.adaptive.ranking.query import History, People, Question, Rh
 from hybridcf.models.adaptive.ranking.signals import PERSONAL, ROW
 from hybridcf.models.adaptive.ranking.tally import empty_tally
 from hybridcf.models.asker import Asker, Steps
-from hybridcf.models.base import Explanation, Ranker
+from hybridcf.models.base import NO_FAVOUR, Explanation, Favour, Ranker
 from hybridcf.similarity.likeness import most_alike
 from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.state.growth import grown
@@ -34,11 +34,16 @@ class RankingHead:
         self._rhythms = Rhythms(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros(0, np.float32))
 
     def signals(
-        self, asker: Asker, among: Bools | Indices, strengths: Floats, with_vectors: bool = True
+        self,
+        asker: Asker,
+        among: Bools | Indices,
+        strengths: Floats,
+        with_vectors: bool = True,
+        favour: Favour = NO_FAVOUR,
     ) -> tuple[Indices, Floats]:
         """Items and their [signal, item] table: for the items given, or for the best candidates under a mask."""
         world, people = self.world(with_vectors), People(*self._peers(asker), *self._segment(asker))
-        choice = (among, _NO_ITEMS) if among.dtype == np.bool_ else (_NO_MASK, among)
+        choice = (among, favour.factors, favour.items) if among.dtype == np.bool_ else (_NO_MASK, favour.factors, among)
         try:
             return gather(world, self._tally, _question(asker, strengths), people, choice)  # type: ignore[arg-type]
         except BaseException:
@@ -102,8 +107,8 @@ class BySignals(Ranker):
         # Vectors that the weights ignore add no candidates either.
         self._with_vectors = bool(self._weights[ROW.learnt_next] or self._weights[ROW.learnt_later])
 
-    def shortlist(self, allowed: Bools) -> tuple[Indices, Doubles]:
-        items, table = self._head.signals(self._asker, allowed, self._strengths, self._with_vectors)
+    def shortlist(self, allowed: Bools, favour: Favour = NO_FAVOUR) -> tuple[Indices, Doubles]:
+        items, table = self._head.signals(self._asker, allowed, self._strengths, self._with_vectors, favour)
         return items, weighted_sum(table, self._weights)
 
     def score(self, entities: Indices) -> Doubles:
