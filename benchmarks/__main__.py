@@ -15,6 +15,7 @@ def runs(data: list[str], papers_data: list[str]) -> dict[str, list[str]]:
     return {
         "service": ["service", *data],
         "large-service": ["service", "--generated", LARGE],
+        "sources": ["sources", *data],
         "scaling": ["scaling", *data],
         "peers": ["peers", *data],
         "papers": ["papers", *papers_data],

@@ -4,7 +4,16 @@ from typing import Literal
 
 # These are the values of a metric's label, so the set stays small and fixed.
 RejectCode = Literal[
-    "too_large", "tombstone", "malformed", "off_scale", "timestamp", "missing_field", "unknown_event", "invalid_field"
+    "too_large",
+    "tombstone",
+    "malformed",
+    "off_scale",
+    "timestamp",
+    "missing_field",
+    "unknown_event",
+    "invalid_field",
+    "mapping",
+    "schema",
 ]
 
 

@@ -45,7 +45,7 @@ class TomlFile(Generic[Content]):
         try:
             self.content = msgspec.convert(self.tables, content_type)
         except msgspec.ValidationError as error:
-            raise self._type_error(str(error)) from None
+            raise self.type_error(str(error)) from None
 
     def error(self, keys: Keys, problem: str) -> TomlError:
         """An error at the line that sets a key. For a key that is not there, the line is that of its table."""
@@ -84,9 +84,10 @@ class TomlFile(Generic[Content]):
         line = stated[1] if stated else 1 + "".join(self._statements()).count("\n")
         return TomlError(f"{self.name}, line {line}: this is not TOML: {problem}")
 
-    def _type_error(self, message: str) -> TomlError:
+    def type_error(self, message: str, within: Keys = ()) -> TomlError:
+        """The error for msgspec's message about the table at these keys."""
         problem, _, path = message.partition(" - at `")
-        keys: list[str | int] = []
+        keys = list(within)
         for field, index in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)\]", path):
             if index == _ANY_KEY:
                 keys.append(self._key_at_fault(keys, message))

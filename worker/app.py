@@ -28,6 +28,7 @@ from worker.monitoring import logs
 from worker.runtime.memory import release_freed
 from worker.runtime.supervisor import Health, Step
 from worker.settings import Settings, variable
+from worker.sources.errors import RegistryError
 from worker.store import explain, is_outage
 from worker.web.http import HttpServer
 from worker.wiring import Worker
@@ -113,6 +114,8 @@ class App(faust.App):
             Loop("reload", worker.replica.reload_if_needed, self._health, may_take_long=True),
             Loop("ingest", worker.ingest.step, self._health),
             Loop("lag", worker.ingest.watch, self._health),
+            *(Loop(f"source {each.source.name}", each.step, self._health) for each in worker.sources),
+            *(Loop(f"lag of {each.source.name}", each.watch, self._health) for each in worker.sources),
             Loop("rows", worker.rows.step, self._health),
             Loop("compaction", worker.compactor.step, self._health, may_take_long=True),
             Loop("shown lists", worker.shown_lists.step, self._health),
@@ -154,12 +157,15 @@ class App(faust.App):
         await asyncio.gather(worker.requests.close(), worker.bulk_requests.close())
         await self.stop()
         with contextlib.suppress(RedisError):
-            await asyncio.gather(worker.ingest.close(), worker.shown_lists.flush(), worker.membership.leave())
+            readers = [worker.ingest.close(), *(source.close() for source in worker.sources)]
+            await asyncio.gather(*readers, worker.shown_lists.flush(), worker.membership.leave())
 
 
 def _server_away(error: Exception) -> str | None:
     if isinstance(error, KafkaException | ClusterError):
         return "Kafka"
+    if isinstance(error, RegistryError):
+        return "the Schema Registry"
     return "Redis" if is_outage(error) else None
 
 

@@ -49,6 +49,11 @@ class Settings:
     events: str = _setting("", "More events, each with the built-in one that it is like: watched_half=play,nope=hide")
     require_catalogue: bool = _setting(False, "Keep items that were never registered out of lists.")
 
+    sources: str = _setting("", "A TOML file of your own topics, each with its format and its mapping to events.")
+    schema_registry: str = _setting(
+        "", "The Schema Registry of those topics. Use https://USER:PASSWORD@HOST for TLS and a password.", secret=True
+    )
+
     tune_interval_s: float = _setting(300.0, "Seconds between tuning rounds. 0 turns the timer off.")
     tune_window: int = _setting(0, "Latest ratings in the tuning window. 0 means the default of 100,000.")
     tune_budget_s: float = _setting(120.0, "The most seconds of processor time for one model's search for weights.")
@@ -88,6 +93,11 @@ class Settings:
             NAMESPACE_PATTERN.fullmatch(self.namespace) is not None,
             "namespace",
             "up to 100 letters, digits, '-' and '_', starting with a letter or digit",
+        )
+        _require(
+            not self.schema_registry or self.schema_registry.startswith(("http://", "https://")),
+            "schema_registry",
+            "a URL such as http://127.0.0.1:8081",
         )
         _require(math.isfinite(self.rating_min), "rating_min", "a finite number")
         _require(self.rating_min < self.rating_max < math.inf, "rating_max", f"above {variable('rating_min')}")

@@ -25,6 +25,8 @@ from worker.serving.dispatcher import Dispatcher
 from worker.serving.kafka import BulkRequestServer, RequestServer
 from worker.serving.shown_lists import ShownListCounter
 from worker.settings import Settings
+from worker.sources.consumer import SourceRunner
+from worker.sources.file import read_sources
 from worker.store import Store, is_outage
 from worker.tuning.agent import Tuner
 from worker.tuning.weights_topic import WeightsTopic
@@ -40,6 +42,7 @@ class Worker:
         self.replica = Replica(store, topic, pacer, local, self.quality.observe)
         self.membership = Membership(store, self.replica)
         self.ingest = Ingest(store, cluster, self.replica, self.letters, pacer)
+        self.sources: list[SourceRunner] = []
         self.rows = RowRefresher(store, self.replica, self.membership, pacer)
         self.compactor = Compactor(store, self.replica, self.membership, pacer.backlog)
         self.tuner = Tuner(store, self.replica, self.membership, topic)
@@ -53,6 +56,7 @@ class Worker:
     @classmethod
     async def open(cls, settings: Settings) -> Self:
         """Checks Redis and Kafka, loads the state, and only then joins the groups and takes on work."""
+        sources = read_sources(settings, to_ingest=True)
         store = Store(settings)
         cluster = Cluster(settings)
         pacer = Pacer()
@@ -65,6 +69,9 @@ class Worker:
         local = await retried(load, is_outage, settings.connect_timeout_s, "Redis")
         release_freed()
         worker = cls(store, cluster, topic, pacer, local)
+        worker.sources = [
+            SourceRunner(source, store, cluster, worker.replica, worker.letters, pacer) for source in sources.values()
+        ]
         # A full collection would walk numba's objects, and hold requests up for as long as that takes.
         gc.freeze()
         return worker

@@ -35,10 +35,16 @@ groups:
         annotations: { summary: "Kafka dropped events that Redis does not hold." }
 
       - alert: HybridcfIngestBehind
-        expr: sum by (job) (hybridcf_ingest_lag) > 100000
+        expr: sum by (job) (hybridcf_ingest_lag) > 100000 or sum by (job) (hybridcf_source_lag) > 100000
         for: 10m
         labels: { severity: warning }
         annotations: { summary: "{{ $value | humanize }} events wait to be stored." }
+
+      - alert: HybridcfSourceBlocked
+        expr: max by (job, source) (hybridcf_source_blocked) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "The source {{ $labels.source }} cannot be read." }
 
       - alert: HybridcfWorkerBehind
         expr: hybridcf_journal_lag > 100

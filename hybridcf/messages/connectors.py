@@ -51,7 +51,7 @@ def with_wrapper_named(error: InvalidEventError, value: bytes | None, packed: bo
         return error
     fields = (raw_fields(value, packed) or {}).keys()
     if _is_framed(value):
-        cause = "the value has Schema Registry's framing; send plain JSON or MessagePack"
+        cause = "the value has Schema Registry's framing; send plain JSON or MessagePack, or read its topic as a source"
     elif fields >= _ENVELOPE:
         cause = "the value is in Kafka Connect's envelope; set value.converter.schemas.enable=false"
     elif "op" in fields and fields & {"before", "after"}:

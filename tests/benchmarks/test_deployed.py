@@ -5,14 +5,14 @@ import re
 
 import pytest
 
-from benchmarks import client, files, scaling, service
+from benchmarks import client, files, scaling, service, sources
 
 
 @pytest.fixture
 def shared_servers(monkeypatch, kafka, redis, new_settings, tmp_path):
     """Saves each benchmark the start of a broker."""
     stack = type("Stack", (), {"folder": tmp_path, "redis": redis})
-    for module in (service, scaling):
+    for module in (service, scaling, sources):
         monkeypatch.setattr(module, "servers", lambda _: contextlib.nullcontext((stack, new_settings(tune_budget_s=1))))
 
 
@@ -43,6 +43,13 @@ def test_the_cpu_of_several_workers_is_measured(monkeypatch, capsys):
     monkeypatch.setattr(scaling, "N_WORKERS", [2])
     scaling.main(["--generated", "3000"])
     assert figures(capsys)["Each of 2 workers' CPU"] > 0
+
+
+@pytest.mark.usefixtures("shared_servers")
+def test_a_backlog_through_a_mapping_is_timed(monkeypatch, capsys):
+    monkeypatch.setattr(sources, "SOURCES", {"Segment": sources.SOURCES["Segment"]})
+    sources.main(["--generated", "3000"])
+    assert figures(capsys)["Segment"] > 0
 
 
 def test_the_clients_and_commands_are_timed(monkeypatch, capsys):

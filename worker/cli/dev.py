@@ -30,7 +30,9 @@ def dev(
 ) -> None:
     """Run a local Kafka, Redis and workers until Ctrl-C."""
     from worker.local.stack import LocalStack, compiling
+    from worker.sources.file import read_sources
 
+    read_sources(settings, to_ingest=True)  # A worker would say what is wrong with it only in its log.
     stop_on_signals()
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as cleanup:
         compiler = cleanup.enter_context(compiling()) if workers else None

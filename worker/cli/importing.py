@@ -17,6 +17,7 @@ from worker.cli.connection import connect
 from worker.cli.display import progress_bars, table
 from worker.cli.file_options import print_report, with_advice, with_read_options
 from worker.cli.frame import SCALE_SETTINGS, STORE_SETTINGS, command
+from worker.cli.mapping.names import MAPPING_HELP, find_named
 from worker.cli.sending import dataset_records, send
 from worker.settings import Settings
 
@@ -30,12 +31,13 @@ if TYPE_CHECKING:
 _FIRST_KINDS = ("ratings", "interactions", "users", "items")
 
 
-@command("import", (*STORE_SETTINGS, *SCALE_SETTINGS, "events"))
+@command("import", (*STORE_SETTINGS, *SCALE_SETTINGS, "events", "sources"))
 @with_read_options
 def import_files(
     settings: Settings,
     options: "ReadOptions",
     paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Files, folders or zips.")],
+    mapping: Annotated[str | None, typer.Option(metavar="NAME", help=MAPPING_HELP)] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check the files. Needs no running system.")] = False,
     rejects: Annotated[Path | None, typer.Option(metavar="FILE", help="List every rejected row in a new file.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the counts as JSON.")] = False,
@@ -43,13 +45,13 @@ def import_files(
     """Send files of ratings, interactions, users and items to the running system, and wait until they are served.
 
     Reads CSV, TSV, JSON Lines, Parquet, MovieLens and what `export` writes. Every row is checked before any is sent.
-    It is safe to run twice.
+    With --mapping, the files hold another system's records. It is safe to run twice.
     """
     from hybridcf.files import Report
     from hybridcf.files.reading import Files
 
     report = Report()
-    files = Files(paths, options, report)
+    files = find_named(mapping, settings).files(paths, options, report) if mapping else Files(paths, options, report)
     with contextlib.ExitStack() as cleanup:
         client = None if dry_run else cleanup.enter_context(connect(settings))
         if client:

@@ -16,7 +16,7 @@ from worker.ingest.corrections_topic import CorrectionsTopic
 from worker.ingest.dead_letters import DeadLetters
 from worker.ingest.times import Partition, RecordTimes
 from worker.kafka.cluster import TIMEOUT_S, Cluster
-from worker.kafka.reader import Reader
+from worker.kafka.reader import Reader, Record
 from worker.kafka.topics import EVENT_TOPICS, qualified
 from worker.kafka.writer import Writer
 from worker.monitoring import metrics
@@ -37,8 +37,15 @@ GATHER_S, GATHER_FROM_RECORDS = 0.005, 20
 class Ingest:
     """Reads from the offsets in Redis. Its Kafka commits only serve those who monitor lag."""
 
+    _group = "ingest"
+    _lag_gauge = metrics.INGEST_LAG
+
     def __init__(self, store: Store, cluster: Cluster, replica: Replica, letters: DeadLetters, pacer: Pacer) -> None:
-        self._store, self._cluster, self._replica, self._letters, self._pacer = store, cluster, replica, letters, pacer
+        self._store = store
+        self._cluster = cluster
+        self._replica = replica
+        self._send_letter = letters.send
+        self._pacer = pacer
         self._settings = store.settings
         self._owned: list[Partition] = []
         # False whenever the consumer's place may differ from the offsets in Redis.
@@ -55,22 +62,11 @@ class Ingest:
         self._writer = Writer(self._settings, linger_ms=2)
         self._corrections = CorrectionsTopic(self._settings, self._writer)
         config = {"auto.offset.reset": "error", "enable.partition.eof": True, "queued.min.messages": 30_000}
-        self._reader = Reader(cluster, "ingest", EVENT_TOPICS, config, self._on_assign, self._on_revoke)
+        self._reader = Reader(cluster, self._group, self._topics(), config, self._on_assign, self._on_revoke)
 
     async def step(self) -> None:
         try:
-            # After a failed write, the batch is still here and its dead letters are out. Writing it again is harmless.
-            if self._unstored is None:
-                await self._check()
-                try:
-                    self._unstored = await self._read()
-                except KafkaException:
-                    self._in_step = False  # Whatever had been read is dropped, so it must be read again.
-                    raise
-            if self._unstored is not None:
-                await self._write(self._unstored)
-                self._wait_for_format(self._unstored.waiting)
-                self._unstored = None
+            await self._move_batch()
         except RedisError:
             metrics.INGEST_BLOCKED.set(1)
             self._moving_at = time.monotonic()
@@ -87,7 +83,7 @@ class Ingest:
             self._moving_at = time.monotonic()
             raise
         lag = sum(max(0, end - self._next_offsets.get(partition, end)) for partition, end in ends.items())
-        metrics.INGEST_LAG.set(lag)
+        self._lag_gauge.set(lag)
         if not lag:
             self._moving_at = time.monotonic()
 
@@ -108,6 +104,20 @@ class Ingest:
         self._owned = []
         self._in_step = False
 
+    def _topics(self) -> list[str]:
+        return [qualified(self._settings, topic) for topic in EVENT_TOPICS]
+
+    def _first_wanted(self, first_held: int) -> int:
+        """The offset from which Redis needs a partition that it has nothing of."""
+        return 0
+
+    def _new_batch(self) -> Batch:
+        return Batch(self._settings, self._rules, self._times, self._store.format)
+
+    async def _add(self, batch: Batch, records: list[Record]) -> None:
+        batch.add(records, time.time())
+        await self._pacer.pause()
+
     def _current_fields(self) -> dict[Partition, str]:
         """The partitions to read. Those whose events need a newer stored format wait in Kafka until it has come."""
         stored_format = self._store.format
@@ -118,6 +128,20 @@ class Ingest:
             for topic, n in self._owned
             if topic in readable and (topic, n) not in self._waiting
         }
+
+    async def _move_batch(self) -> None:
+        # After a failed write, the batch is still here and its dead letters are out. Writing it again is harmless.
+        if self._unstored is None:
+            await self._check()
+            try:
+                self._unstored = await self._read()
+            except KafkaException:
+                self._in_step = False  # Whatever had been read is dropped, so it must be read again.
+                raise
+        if self._unstored is not None:
+            await self._write(self._unstored)
+            self._wait_for_format(self._unstored.waiting)
+            self._unstored = None
 
     async def _check(self) -> None:
         """Goes back to the offsets in Redis if they, the topics, the format or the assignment have changed."""
@@ -141,7 +165,10 @@ class Ingest:
         except KafkaException:
             await self._reader.read(STEP_RECORDS)  # Serves the rebalance that a deleted topic brings.
             raise
-        wanted = {partition: stored.get(field, 0) for partition, field in fields.items()}
+        wanted = {
+            partition: stored.get(field, self._first_wanted(bounds[partition][0]))
+            for partition, field in fields.items()
+        }
         starts = {
             partition: wanted[partition] if first <= wanted[partition] <= end else first
             for partition, (first, end) in bounds.items()
@@ -156,11 +183,10 @@ class Ingest:
 
     async def _read(self) -> Batch | None:
         self._update_rules()
-        batch = Batch(self._settings, self._rules, self._times, self._store.format)
+        batch = self._new_batch()
         records = await self._reader.read(STEP_RECORDS)
         while records:
-            batch.add(records, time.time())
-            await self._pacer.pause()
+            await self._add(batch, records)
             if len(records) < STEP_RECORDS or batch.is_full:
                 break
             records = await self._reader.read(STEP_RECORDS, wait=False)
@@ -175,7 +201,7 @@ class Ingest:
         # These two come before the write, because a record below the stored offsets is never looked at again.
         await self._corrections.deliver(self._times, self._fields)
         if batch.rejected:
-            await self._writer.deliver([partial(self._letters.send, self._writer, *each) for each in batch.rejected])
+            await self._writer.deliver([partial(self._send_letter, self._writer, *each) for each in batch.rejected])
         return batch
 
     def _update_rules(self) -> None:
@@ -208,14 +234,17 @@ class Ingest:
         self._moving_at = time.monotonic()
         self._stored |= offsets
         self._next_offsets |= batch.next_offsets
-        for topic, n_events in batch.n_accepted.items():
-            metrics.EVENTS.labels(topic).inc(n_events)
+        self._count(batch)
         if batch.is_full or self._pacer.backlog.is_large:
             self._notice_backlog()
         elif batch.n_records >= GATHER_FROM_RECORDS:
             await asyncio.sleep(GATHER_S)
         if not batch.is_full:
             await self._corrections.pace()
+
+    def _count(self, batch: Batch) -> None:
+        for topic, n_events in batch.n_accepted.items():
+            metrics.EVENTS.labels(topic).inc(n_events)
 
     def _wait_for_format(self, waiting: dict[Partition, int]) -> None:
         """Stops reading these partitions. The consumer has read past their stored offsets, so it must seek again."""
@@ -229,7 +258,7 @@ class Ingest:
         for partition in _as_kafka(self._next_offsets):
             with contextlib.suppress(KafkaException):  # The partition is gone.
                 lag += max(0, self._reader.consumer.get_watermark_offsets(partition, cached=True)[1] - partition.offset)
-        self._pacer.backlog.n_events = lag
+        self._pacer.backlog.by_group[self._group] = lag
 
 
 def _as_kafka(offsets: dict[Partition, int]) -> list[TopicPartition]:

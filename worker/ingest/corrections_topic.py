@@ -55,7 +55,7 @@ class CorrectionsTopic:
         await self._writer.deliver([partial(self._writer.send, self._topic, None, message, None)])
         self._sent_at.append(time.monotonic())
         for topic, n_records in counts.items():
-            metrics.CORRECTED_TIMES.labels(topic.partition(".")[2]).inc(n_records)
+            metrics.CORRECTED_TIMES.labels(topic.removeprefix(qualified(self._settings, ""))).inc(n_records)
         log.warning(
             "Records in %s are dated %.0f s ahead of this worker's clock, and count as sent now. "
             "Correct the producer's clock, or this machine's.",

@@ -32,8 +32,11 @@ class DeadLetters:
     def __init__(self, settings: Settings) -> None:
         self.recent: deque[Reject] = deque(maxlen=50)
         self._topic = qualified(settings, "dead-letters")
+        self._own_prefix = qualified(settings, "")
 
-    def send(self, writer: Writer, record: Record, packed: bool, error: InvalidEventError, done: Done) -> None:
+    def send(
+        self, writer: Writer, record: Record, packed: bool, error: InvalidEventError, done: Done, source: str = ""
+    ) -> None:
         reason = str(error)[:_MAX_REASON_CHARACTERS]
         reject = Reject(time.time(), record.topic(), record.partition(), record.offset(), reason)
         key, value = record.key(), record.value()
@@ -41,6 +44,8 @@ class DeadLetters:
             (name, str(getattr(reject, name)).encode(errors="replace"))
             for name in ("reason", "topic", "partition", "offset")
         ]
+        if source:
+            headers.append(("source", source.encode()))
         if packed:
             headers.append(("content-type", MSGPACK.encode()))
 
@@ -49,7 +54,7 @@ class DeadLetters:
 
         writer.send(self._topic, key, value, headers, done, truncated)
         self.recent.appendleft(reject)
-        metrics.REJECTS.labels(reject.topic.partition(".")[2], error.code).inc()
+        metrics.REJECTS.labels(reject.topic.removeprefix(self._own_prefix), error.code).inc()
         # The reason stays out of the log, because a decoder may quote the message in it.
         log.warning(
             "Rejected a message (%s) at %s [%d] offset %d. %s holds each one with its reason.",

@@ -30,7 +30,7 @@ CREATE_AGAIN_AFTER_S = 30.0
 TRUST_REPLY_TOPIC_S = 10.0
 _SPECS: Any = OffsetSpec
 _SET_UP_TOPICS = "Create the topics and grant the ACLs that `hybridcf topics` prints, to which an upgrade can add."
-_TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
 class ClusterError(HybridcfError):
@@ -48,6 +48,8 @@ class Cluster:
         self._lookups: dict[str, asyncio.Task[bool]] = {}
         self._refusal = ""
         config: dict[str, Any] = {"log_level": 0, "error_cb": self._note_failure, "reconnect.backoff.max.ms": 1000}
+        # Asking for a topic's offsets would otherwise create it, on a broker that allows that.
+        config["allow.auto.create.topics"] = False
         self._admin: Any = AdminClient(settings.kafka_access.confluent_config() | config)
 
     async def open(self, patience_s: float) -> None:
@@ -98,6 +100,16 @@ class Cluster:
         else:
             log.warning("These topics are gone: %s.", ", ".join(topic.name for topic in missing))
 
+    async def obstacle_to_reading(self, name: str) -> str | None:
+        """Why one of the user's own topics cannot be read now. If it can, `ids` gets its id."""
+        description = (await self._descriptions([name], include_authorized_operations=True))[name]
+        if _lacking(("Read",), description):
+            return f"Kafka denies Read on the topic {name}"
+        if _code(description) == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            return f"the topic {name} does not exist"
+        self.ids[name] = str(description.result().topic_id)
+        return None
+
     async def bounds(self, partitions: list[tuple[str, int]]) -> dict[tuple[str, int], tuple[int, int]]:
         """The first offset that each partition still holds, and its end."""
         first, end = await self._offsets(partitions, _SPECS.earliest()), await self.ends(partitions)
@@ -135,7 +147,7 @@ class Cluster:
         return await asyncio.shield(self._lookups[name])
 
     async def _look_up(self, name: str) -> bool:
-        if not _TOPIC_NAME.fullmatch(name):
+        if not TOPIC_NAME.fullmatch(name):
             return False
         error = (await self._descriptions([name]))[name].exception()
         now = time.monotonic()

@@ -80,7 +80,7 @@ class Reader:
         self,
         cluster: Cluster,
         group: str,
-        topics: Iterable[str],
+        topics: Iterable[str],  # by their full names
         config: dict[str, Any],
         on_assign: Rebalance,
         on_revoke: Rebalance,
@@ -101,7 +101,7 @@ class Reader:
             "fetch.queue.backoff.ms": 10,
         }
         self._cluster, self._config = cluster, client_config(settings) | shared | config
-        self._topics = [qualified(settings, topic) for topic in topics]
+        self._topics = list(topics)
         self._callbacks = {"on_assign": on_assign, "on_revoke": on_revoke}
         self._thread = ThreadPoolExecutor(1, thread_name_prefix=group)
         self._join()

@@ -8,7 +8,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 from hybridcf.errors import InvalidEventError
 from hybridcf.messages.encoding import Decoder, Message
 from worker.kafka.cluster import TIMEOUT_S
-from worker.kafka.reader import client_config
+from worker.kafka.reader import Record, client_config
 from worker.kafka.topics import qualified
 from worker.settings import Settings
 
@@ -22,15 +22,22 @@ def scan(settings: Settings, topic: str, decoder: Decoder[Message]) -> Iterator[
         described = consumer.list_topics(topic, timeout=TIMEOUT_S).topics[topic]
         if described.error is not None:
             raise KafkaException(described.error)
-        unread = set(described.partitions)
-        consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unread])
-        while unread:
-            if (record := consumer.poll(TIMEOUT_S)) is None:
-                raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
-            if (error := record.error()) is None:
-                with contextlib.suppress(InvalidEventError):
-                    yield decoder.decode(record.value() or b"", False)
-            elif error.code() == KafkaError._PARTITION_EOF:
-                unread.discard(record.partition())
-            else:
-                raise KafkaException(error)
+        starts = [TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in described.partitions]
+        for record in until_the_end(consumer, starts):
+            with contextlib.suppress(InvalidEventError):
+                yield decoder.decode(record.value() or b"", False)
+
+
+def until_the_end(consumer: Consumer, starts: list[TopicPartition]) -> Iterator[Record]:
+    """Yields records until each of these partitions has come to its end. The consumer must report those ends."""
+    unread = {start.partition for start in starts}
+    consumer.assign(starts)
+    while unread:
+        if (record := consumer.poll(TIMEOUT_S)) is None:
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+        if (error := record.error()) is None:
+            yield record
+        elif error.code() == KafkaError._PARTITION_EOF:
+            unread.discard(record.partition())
+        else:
+            raise KafkaException(error)

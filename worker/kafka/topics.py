@@ -1,5 +1,6 @@
 """Every topic and consumer group of a namespace, with the settings and rights that each needs."""
 
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from hybridcf.changes import EVENT_TYPES
@@ -28,6 +29,11 @@ def qualified(settings: Settings, name: str) -> str:
     return f"{settings.namespace}.{name}"
 
 
+def source_group(name: str) -> str:
+    """The consumer group that reads a source, without the namespace."""
+    return f"source.{name}"
+
+
 def reply_prefix(settings: Settings) -> str:
     return qualified(settings, "recommendations.")
 
@@ -51,6 +57,10 @@ def topics(settings: Settings) -> list[Topic]:
     ]
 
 
+def groups(settings: Settings, sources: Iterable[str] = ()) -> list[str]:
+    return [qualified(settings, group) for group in (*GROUPS, *map(source_group, sources))]
+
+
 class Acl(NamedTuple):
     role: str  # worker, http-writer (a worker that takes POST /events) or client
     resource: str  # topic or group
@@ -59,13 +69,15 @@ class Acl(NamedTuple):
     operation: str
 
 
-def acls(settings: Settings) -> list[Acl]:
-    """The least that each role needs where the topics exist."""
+def acls(settings: Settings, sources: Mapping[str, str] | None = None) -> list[Acl]:
+    """The least that each role needs where the topics exist. `sources` gives the topic of each source."""
+    sources = sources or {}
     every, replies = topics(settings), reply_prefix(settings)
     return [
         *(Acl("worker", "topic", topic.name, "literal", right) for topic in every for right in topic.worker_rights),
         Acl("worker", "topic", replies, "prefixed", "Write"),
-        *(Acl("worker", "group", qualified(settings, group), "literal", "Read") for group in GROUPS),
+        *(Acl("worker", "topic", topic, "literal", "Read") for topic in dict.fromkeys(sources.values())),
+        *(Acl("worker", "group", group, "literal", "Read") for group in groups(settings, sources)),
         *(Acl("http-writer", "topic", qualified(settings, topic), "literal", "Write") for topic in EVENT_TOPICS),
         *(Acl("client", "topic", topic.name, "literal", right) for topic in every for right in topic.client_rights),
         Acl("client", "topic", replies, "prefixed", "Read"),

@@ -51,7 +51,9 @@ class LocalWorker(Server):
         return f"http://{LOOPBACK}:{self.port}"
 
     def environment(self) -> Mapping[str, str]:
-        return os.environ | as_environment(self.settings)
+        # The worker runs in a folder of its own.
+        sources = self.settings.sources and os.path.abspath(self.settings.sources)
+        return os.environ | as_environment(dataclasses.replace(self.settings, sources=sources))
 
     def prepare(self) -> Sequence[str]:
         return [*HYBRIDCF, "worker"]

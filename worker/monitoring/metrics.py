@@ -14,6 +14,9 @@ EVENT_POSTS = Counter("hybridcf_event_posts", "Bodies that came to POST /events.
 INGEST_LAG = Gauge("hybridcf_ingest_lag", "Events in this worker's partitions that are not stored yet.")
 INGEST_BLOCKED = Gauge("hybridcf_ingest_blocked", "1 while ingest waits for a Redis that is away or full.")
 KAFKA_GAPS = Counter("hybridcf_kafka_gaps", "Times that Kafka no longer had events which Redis lacks.")
+SOURCE_RECORDS = Counter("hybridcf_source_records", "Records of the user's own topics.", ["source", "outcome"])
+SOURCE_LAG = Gauge("hybridcf_source_lag", "Records in this worker's partitions that are not stored yet.", ["source"])
+SOURCE_BLOCKED = Gauge("hybridcf_source_blocked", "1 while a source waits for its topic or for a server.", ["source"])
 
 JOURNAL_LAG = Gauge("hybridcf_journal_lag", "Journal entries that this worker has not applied.")
 UNFOLDED = Gauge("hybridcf_journal_unfolded_seconds", "How long the journal has waited to be folded and trimmed.")

@@ -15,11 +15,11 @@ class Backlog:
     """How many events wait in this worker's partitions. Ingest counts them, so that work which can wait does."""
 
     def __init__(self) -> None:
-        self.n_events = 0
+        self.by_group: dict[str, int] = {}
 
     @property
     def is_large(self) -> bool:
-        return self.n_events > _LARGE_BACKLOG_EVENTS
+        return sum(self.by_group.values()) > _LARGE_BACKLOG_EVENTS
 
 
 class Pacer:

@@ -87,7 +87,8 @@ class RequestServer:
         self._serving = asyncio.Lock()
         self._writer = Writer(settings, self.linger_ms)
         config = {"auto.offset.reset": "earliest", "queued.min.messages": 2000}
-        self._reader = Reader(cluster, self.name, [self.name], config, self._on_assign, self._on_revoke)
+        topic = qualified(cluster.settings, self.name)
+        self._reader = Reader(cluster, self.name, [topic], config, self._on_assign, self._on_revoke)
 
     async def step(self) -> None:
         if self._is_closing or len(self._waiting) + len(self._writer) >= self.max_in_hand:

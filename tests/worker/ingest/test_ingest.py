@@ -207,7 +207,7 @@ def test_kafka_shows_the_stored_offsets_to_lag_monitors(wire, worker):
         return {(each.topic, each.partition): each.offset for each in outcome(asked).topic_partitions}
 
     eventually(lambda: all(committed().get(partition, 0) > end for partition, end in ends.items()))
-    assert metric(worker, "hybridcf_ingest_lag") == 0
+    eventually(lambda: metric(worker, "hybridcf_ingest_lag") == 0)  # It is measured once a second.
 
 
 def test_every_log_line_is_json(worker):

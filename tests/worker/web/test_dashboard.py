@@ -387,7 +387,8 @@ def alerts():
 
 
 def test_alerts_and_grafana_use_only_metrics_and_labels_that_a_worker_exports(shop):
-    labels = {}
+    # This worker has no source, and so no sample of these. The tests of sources read them.
+    labels = {f"hybridcf_source_{name}": {"job", "source"} for name in ("blocked", "lag")}
     for family in text_string_to_metric_families(urlopen(f"{shop.url}/metrics").read().decode()):
         for sample in family.samples:
             labels.setdefault(sample.name, {"job", "instance"}).update(sample.labels)

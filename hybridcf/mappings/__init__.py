@@ -1,0 +1,1 @@
+"""Mappings: JSONata expressions that turn the records of other systems into events."""

@@ -1,0 +1,1 @@
+"""The user's own topics: the file that names them, their formats, and their way into the journal."""

@@ -1,0 +1,91 @@
+"""Turns a source's records into one journal entry and its rejects."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from confluent_kafka import KafkaError
+
+from hybridcf.changes import EVENT_TYPES
+from hybridcf.errors import InvalidEventError
+from hybridcf.mappings.mapping import Event
+from hybridcf.messages.events import Rules
+from worker.ingest.batch import MAX_EVENTS, Batch
+from worker.ingest.times import RecordTimes
+from worker.kafka.reader import Record
+from worker.runtime.pacing import Pacer
+from worker.settings import Settings
+from worker.sources.errors import RegistryError, UnknownSchemaError
+from worker.sources.file import Source
+from worker.sources.formats import RecordMapper
+
+# A registry's replica can hear of a new schema a moment after the first record that uses it.
+NEW_SCHEMA_GRACE_S = 10.0
+_EVENTS_IN_CHANGE = 500
+_REGISTRATIONS_FIRST = sorted(EVENT_TYPES, key=lambda event_type: event_type.is_activity)
+
+
+class SourceBatch(Batch):
+    """A record's events are taken all together or not at all."""
+
+    def __init__(self, source: Source, settings: Settings, rules: Rules, times: RecordTimes, stored_format: int):
+        super().__init__(settings, rules, times, stored_format)
+        self.min_format = stored_format
+        # With an outage, the batch ends before the record that needs the registry.
+        self.outage: RegistryError | None = None
+        self.outcomes: Counter[str] = Counter()
+        self._is_packed = source.format == "msgpack"
+
+    @property
+    def is_full(self) -> bool:
+        return super().is_full or self.n_accepted.total() >= MAX_EVENTS or self.outage is not None
+
+    async def add_mapped(self, records: list[Record], now: float, mapper: RecordMapper, pacer: Pacer) -> None:
+        accepted: dict[str, list[Any]] = defaultdict(list)
+        for record, time_ms in zip(records, self._times.milliseconds(records, now), strict=True):
+            if (error := record.error()) is not None:
+                self._note(record, error)
+                continue
+            try:
+                events = await self._map(record, now, mapper)
+                checked = self._check(record, events, time_ms / 1000 if time_ms >= 0 else now, now)
+            except RegistryError as outage:
+                self.outage = outage
+                break
+            except InvalidEventError as reason:
+                self.rejected.append((record, self._is_packed, reason))
+                self.outcomes["rejected"] += 1
+            else:
+                self.outcomes["mapped" if events else "skipped"] += 1
+                for event, result in zip(events, checked, strict=True):
+                    accepted[event.type.topic].append(result)
+                    self._n_bytes += len(event.value)
+            self.next_offsets[record.topic(), record.partition()] = record.offset() + 1
+            await pacer.pause()
+        self.n_records += len(records)
+        for event_type in _REGISTRATIONS_FIRST:
+            results = accepted[event_type.topic]
+            for start in range(0, len(results), _EVENTS_IN_CHANGE):
+                self._take(event_type, event_type.collect(results[start : start + _EVENTS_IN_CHANGE]))
+
+    def _note(self, record: Record, error: KafkaError) -> None:
+        if error.code() == KafkaError._PARTITION_EOF:
+            # This steps over transaction markers and aborted records, which are never delivered.
+            self.next_offsets[record.topic(), record.partition()] = record.offset()
+        else:
+            self.errors.append(error)
+
+    async def _map(self, record: Record, now: float, mapper: RecordMapper) -> list[Event]:
+        try:
+            return await mapper.events(record)
+        except UnknownSchemaError as error:
+            if abs(now - record.timestamp()[1] / 1000) < NEW_SCHEMA_GRACE_S:
+                raise
+            raise InvalidEventError(str(error), "schema") from None
+
+    def _check(self, record: Record, events: list[Event], received: float, now: float) -> list[Any]:
+        checked = []
+        for event in events:
+            is_activity = event.type.is_activity
+            time = received if is_activity else self._times.distinct((record.topic(), record.partition()), received)
+            checked.append(event.read(time, now, self._rules))
+        return checked
