@@ -5,16 +5,17 @@ import math
 import re
 from array import array
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 import msgspec
 
 from hybridcf.changes.base import Effect, EventBatch, EventType
+from hybridcf.changes.by_column import event_times, id_texts
 from hybridcf.errors import InvalidEventError
 from hybridcf.messages.encoding import Decoder
 from hybridcf.messages.event_names import EventName
 from hybridcf.messages.events import InteractionEvent, Rules
-from hybridcf.messages.values import MILLISECONDS_FROM, SHORT_ID_CHARACTERS, Id, event_time, id_text
+from hybridcf.messages.values import event_time, id_text
 from hybridcf.placements.tracking import token_of
 
 if TYPE_CHECKING:
@@ -139,39 +140,28 @@ def _read(value: bytes, packed: bool, received: float, now: float, rules: Rules)
 
 
 def _read_many(values: list[bytes], received: list[float], now: float, rules: Rules) -> InteractionBatch:
-    """Check by the column, so that a common value costs no call."""
     events = _DECODER.decode_many(values)
     spellings = [event.event for event in events]
     found = {spelling: rules.event_names.find(spelling) for spelling in dict.fromkeys(spellings)}
     names, places = InteractionBatch.coded(list(found.values()))
     place_of = dict(zip(found, places, strict=True))
-    # Past Unix seconds are their own event time.
-    latest = min(*received, now, MILLISECONDS_FROM - 1)
-    times = [
-        own if type(own := event.timestamp) is float and 0 <= own <= latest else event_time(own, arrival, now)
-        for event, arrival in zip(events, received, strict=True)
-    ]
-    has_values = any(True for event in events if event.value is not None)
-    has_ids = any(True for event in events if event.event_id is not None)
-    has_tracking = any(True for event in events if event.tracking is not None)
+    numbers = [event.value for event in events]
+    event_ids = [event.event_id for event in events]
+    trackings = [event.tracking for event in events]
     return InteractionBatch(
-        _id_texts([event.user_id for event in events], "user_id"),
-        _id_texts([event.item_id for event in events], "item_id"),
+        id_texts([event.user_id for event in events], "user_id"),
+        id_texts([event.item_id for event in events], "item_id"),
         names,
         bytes(map(place_of.__getitem__, spellings)),
-        bytearray(array("d", times)),
-        bytearray(
-            array("d", [math.nan if each.value is None else each.value for each in events]) if has_values else ()
-        ),
-        bytearray(array("Q", [hash_event_id(each.event_id) for each in events]) if has_ids else ()),
-        bytearray(array("Q", [token_of(each.tracking) for each in events]) if has_tracking else ()),
+        bytearray(event_times([event.timestamp for event in events], received, now)),
+        bytearray(array("d", [math.nan if each is None else each for each in numbers]) if _has_any(numbers) else ()),
+        bytearray(array("Q", map(hash_event_id, event_ids)) if _has_any(event_ids) else ()),
+        bytearray(array("Q", map(token_of, trackings)) if _has_any(trackings) else ()),
     )
 
 
-def _id_texts(ids: list[Id], field: str) -> list[str]:
-    """Decoded ids as text. The decoder has checked all but their size in bytes, which a short one cannot exceed."""
-    texts = list(map(str, ids))
-    return texts if max(map(len, texts)) <= SHORT_ID_CHARACTERS else [id_text(text, field) for text in texts]
+def _has_any(column: list[Any]) -> bool:
+    return column.count(None) < len(column)
 
 
 def _refuse_tombstone(*_: object) -> NoReturn:

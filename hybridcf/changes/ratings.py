@@ -1,12 +1,16 @@
 """Ratings and their withdrawals."""
 
+import math
 from array import array
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, NoReturn, Self
 
 from hybridcf.changes.base import Effect, EventBatch, EventType
+from hybridcf.changes.by_column import event_times, id_texts
 from hybridcf.errors import InvalidEventError
-from hybridcf.messages.events import RatingEvent, read_rating
+from hybridcf.messages.encoding import Decoder
+from hybridcf.messages.events import RatingEvent, Rules, read_rating
+from hybridcf.messages.values import check_rating
 
 if TYPE_CHECKING:
     from numpy import float32, float64, object_
@@ -64,6 +68,23 @@ def _export(state: "State") -> RatingColumns:
     )
 
 
+_DECODER = Decoder(RatingEvent)
+
+
+def _read_many(values: list[bytes], received: list[float], now: float, rules: Rules) -> RatingBatch:
+    events = _DECODER.decode_many(values)
+    ratings = [event.rating for event in events]
+    for rating in set(ratings):
+        if rating is not None:
+            check_rating(rating, rules.rating_range)
+    return RatingBatch(
+        id_texts([event.user_id for event in events], "user_id"),
+        id_texts([event.item_id for event in events], "item_id"),
+        bytearray(array("f", [math.nan if rating is None else rating for rating in ratings])),
+        bytearray(event_times([event.timestamp for event in events], received, now)),
+    )
+
+
 def _refuse_tombstone(*_: object) -> NoReturn:
     reason = 'a tombstone means nothing on this topic; withdraw a rating with "rating": null'
     raise InvalidEventError(reason, "tombstone")
@@ -78,6 +99,7 @@ RATINGS = EventType(
     read=read_rating,
     read_tombstone=_refuse_tombstone,
     collect=RatingBatch.of,
+    read_many=_read_many,
     batch_type=RatingBatch,
     export=_export,
 )

@@ -47,7 +47,7 @@ class Batch:
         """Each call becomes one change of a kind, and so one short step for whoever applies it."""
         received = [time / 1000 if time >= 0 else now for time in self._times.milliseconds(records, now)]
         packed = packings(records)
-        if set(packed) != {False} or not self._add_at_once(records, received, now):
+        if packed.count(False) < len(records) or not self._add_at_once(records, received, now):
             self._add_one_by_one(records, received, packed, now)
         self.n_records += len(records)
         self._n_bytes += sum(map(len, records))

@@ -27,7 +27,7 @@ from worker.store.entries import Entry, offset_field
 
 log = logging.getLogger(__name__)
 
-STEP_RECORDS = 500
+STEP_RECORDS = 1000
 CHECK_EVERY_S = 0.5
 LAG_EVERY_S = 1.0
 # Under steady traffic a short wait makes batches larger, and each batch has a fixed cost.

@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, Message
 
 from hybridcf.errors import InvalidEventError
 from hybridcf.messages.encoding import MSGPACK
@@ -23,10 +22,6 @@ Rebalance = Callable[[Any, list[Any]], None]
 
 WAIT_S = 0.1
 BAD_HEADER = "a header's name is not UTF-8"
-
-# With a name that is not UTF-8, `headers` returns a broken list and leaves an exception pending.
-# The interpreter checks for that after a call made from C, but not after one that it has specialised.
-_headers_of = operator.methodcaller("headers")
 
 
 def client_config(settings: Settings) -> dict[str, Any]:
@@ -55,14 +50,16 @@ def packings(records: list[Record]) -> list[bool | None]:
 
     Ask once: a second call could be handed the broken list, and crash.
     """
+    # With a name that is not UTF-8, `headers` returns a broken list and leaves an exception pending. The interpreter
+    # checks for that after a call made from C, as by `map`, but not after one that it has specialised.
+    unread: Iterator[Any] = map(Message.headers, records)
     found: list[bool | None] = []
-    for record in records:
+    while len(found) < len(records):
         try:
-            headers = _headers_of(record)
+            for headers in unread:
+                found.append(headers is not None and _names_msgpack(headers))
         except (UnicodeError, SystemError):
             found.append(None)
-        else:
-            found.append(headers is not None and _names_msgpack(headers))
     return found
 
 

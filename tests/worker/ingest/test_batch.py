@@ -182,17 +182,26 @@ def test_a_partition_stops_at_the_first_event_that_needs_a_later_format(topic, l
     assert (whole.n_accepted, whole.min_format, whole.waiting) == ({topic: 3}, 2, {})
 
 
-interactions = st.fixed_dictionaries(
-    {"user_id": ids | st.just("é" * 129), "item_id": ids, "event": st.sampled_from(["view", "View Item", "cart", "?"])},
-    optional={"timestamp": times | st.just(NOW + 9), "event_id": ids, "value": st.none() | st.floats(-1, 1)},
+activity = st.fixed_dictionaries(
+    {
+        "user_id": ids | st.sampled_from(["é" * 129, "e" * 256, "e" * 257]),
+        "item_id": ids,
+        "event": st.sampled_from(["view", "View Item", "cart", "?"]),
+        "rating": st.sampled_from([None, 0, 4.5, 5, 5.5]),
+    },
+    optional={
+        "timestamp": times | st.sampled_from([NOW + 9, NOW + 7200]),
+        "event_id": ids,
+        "value": st.none() | st.floats(-1, 1),
+    },
 )
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
-@given(st.lists(interactions, min_size=1, max_size=4))
-def test_interactions_that_are_read_at_once_give_the_same_entry_as_those_read_one_by_one(events):
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(st.sampled_from(["interactions", "ratings"]), st.lists(activity, min_size=1, max_size=4))
+def test_events_that_are_read_at_once_give_the_same_entry_as_those_read_one_by_one(topic, events):
     at_once, one_by_one = (
-        batch_of(*(record("interactions", encode(event, packed), packed, offset=k) for k, event in enumerate(events)))
+        batch_of(*(record(topic, encode(event, packed), packed, offset=k) for k, event in enumerate(events)))
         for packed in (False, True)
     )
     assert (at_once.changes, at_once.next_offsets) == (one_by_one.changes, one_by_one.next_offsets)
