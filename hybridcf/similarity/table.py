@@ -36,7 +36,13 @@ def empty_table(width: int, n_rows: int = 0) -> Neighbours:
 
 
 def grown_table(table: Neighbours, n_rows: int) -> Neighbours:
-    return Neighbours(grown(table.length, n_rows), grown(table.other, n_rows), grown(table.strength, n_rows))
+    """A larger table. Empty rows, which are most in a backlog, are not copied, and so take no memory."""
+    length = grown(table.length, n_rows)
+    larger = empty_table(table.other.shape[1], len(length))._replace(length=length)
+    is_filled = table.length > 0
+    np.copyto(larger.other[: len(is_filled)], table.other, where=is_filled[:, None])
+    np.copyto(larger.strength[: len(is_filled)], table.strength, where=is_filled[:, None, None])
+    return larger
 
 
 def pack_row(table: Neighbours, row: int) -> bytes:

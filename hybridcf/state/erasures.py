@@ -53,7 +53,7 @@ class ErasureMarks:
         """Where imported keys fill the limit, one of them serves, so that an export always fits an empty namespace."""
         has_room = self._own_key in self.keys or len(self.keys) < MAX_MARK_KEYS
         key = self._own_key if has_room else min(self.keys)
-        return key + _digest(_hasher(key), entity_id)
+        return key + digest(_hasher(key), entity_id)
 
     def add(self, mark: bytes, erased_at: float) -> bool:
         """Keep the mark, and return whether it is new or later than the one held."""
@@ -68,7 +68,7 @@ class ErasureMarks:
 
     def erased_until(self, entity_id: str) -> float:
         """The time of the id's latest erasure, or `NEVER`."""
-        marks = [key + _digest(hasher, entity_id) for key, hasher in self._hashers.items()]
+        marks = [key + digest(hasher, entity_id) for key, hasher in self._hashers.items()]
         return max([self.times.get(mark, NEVER) for mark in marks], default=NEVER)
 
     def unhashed_keys(self, marks: Iterable[bytes]) -> set[bytes]:
@@ -85,18 +85,18 @@ class ErasureMarks:
         self.hash_ids(self.unhashed_keys(marks))
         found = []
         for mark in marks:
-            key, digest = mark[:KEY_BYTES], mark[KEY_BYTES:]
+            key, hashed = mark[:KEY_BYTES], mark[KEY_BYTES:]
             prefixes, indices = self._hashed.get(key, _NONE_HASHED)
-            prefix = _prefixes(digest)[0]
+            prefix = _prefixes(hashed)[0]
             for idx in indices[prefixes.searchsorted(prefix) : prefixes.searchsorted(prefix, "right")]:
-                if (entity_id := self._ids[idx]) is not None and _digest(self._hashers[key], entity_id) == digest:
+                if (entity_id := self._ids[idx]) is not None and digest(self._hashers[key], entity_id) == hashed:
                     found.append(entity_id)
         return found
 
     def _with_new_ids(self, key: bytes) -> _HashedIds:
         old, hasher, digests = self._hashed.get(key, _NONE_HASHED), _hasher(key), bytearray()
         for start in range(len(old.indices), len(self._ids), _IDS_A_STEP):
-            digests += b"".join([_digest(hasher, each or "") for each in self._ids[start : start + _IDS_A_STEP]])
+            digests += b"".join([digest(hasher, each or "") for each in self._ids[start : start + _IDS_A_STEP]])
             time.sleep(0)  # Hashing holds the GIL, and this hands it to a thread that has a request to answer.
         prefixes = _prefixes(digests)
         order = prefixes.argsort()
@@ -110,7 +110,8 @@ def _hasher(key: bytes) -> hashlib.blake2b:
     return hashlib.blake2b(key=key, digest_size=MARK_BYTES - KEY_BYTES)
 
 
-def _digest(hasher: hashlib.blake2b, entity_id: str) -> bytes:
+def digest(hasher: hashlib.blake2b, entity_id: str) -> bytes:
+    """An id's hash. Copying a hasher is quicker than making one."""
     hasher = hasher.copy()
     hasher.update(entity_id.encode())
     return hasher.digest()

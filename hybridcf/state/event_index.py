@@ -9,7 +9,7 @@ from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Kinds, Lon
 from hybridcf.messages.events import Side
 from hybridcf.state.event_kinds import RATING
 from hybridcf.state.growth import grown
-from hybridcf.state.lists import Entries, Lists, ListTable
+from hybridcf.state.lists import Entries, Lists, ListTable, time_order
 from hybridcf.state.registry import Registry
 from hybridcf.state.trend import Trend
 
@@ -94,9 +94,11 @@ class EventIndex:
             self.item_changes = grown(self.item_changes, n_items)
 
     def add(self, events: IndexedEvents) -> None:
-        self.by_user.insert_entries(Entries(*events))
-        self.by_item.insert_entries(events.by_item(), self._users.rank)
-        self._count(events, 1)
+        if len(events.users):
+            order = time_order(events.times, events.users, self._users.rank)
+            self.by_user.insert_in_order(order, Entries(*events))
+            self.by_item.insert_in_order(order, events.by_item(), self._users.rank)
+            self._count(events, 1)
 
     def load(self, events: IndexedEvents) -> None:
         """Fill an empty index whose counts of changes are restored already. Nothing becomes unsaved.
@@ -123,7 +125,7 @@ class EventIndex:
     def in_time_order(self, since: float = -np.inf) -> IndexedEvents:
         """The events from `since` on, in an order that agrees with every user's and every item's list."""
         events = IndexedEvents(*self.by_user.entries_since(since))
-        return events.take(np.lexsort((self._users.rank[events.users], events.times)))
+        return events.take(time_order(events.times, events.users, self._users.rank))
 
     def rewound(self, latest: IndexedEvents, users: Registry, items: Registry) -> Self:
         """The index before the end of `in_time_order` arrived. It shares the entries, so neither may change."""
@@ -157,8 +159,8 @@ class EventIndex:
         total, self._extremes = _count_values(events.values, sign, self._extremes)
         self._total += sign * total
         was_flooding = self.floods[events.users]
-        self._count_in_trend(events.take(~was_flooding) if was_flooding.any() else events, sign)
-        for user in _update_floods(self.by_user.lists, events.users, self.floods):
+        self._count_in_trend(events.take(~was_flooding) if np.count_nonzero(was_flooding) else events, sign)
+        for user in _update_floods(self.by_user.lists, events.users, self.floods).tolist():
             self._count_in_trend(IndexedEvents(*self.by_user.entries(np.array([user]))), -1 if self.floods[user] else 1)
         if self.trend.runs_short:
             self.trend = self._whole_trend()

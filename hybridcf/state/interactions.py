@@ -52,15 +52,20 @@ class InteractionLog:
         lengths = self.log.length[users]
         return np.repeat(users, lengths), self.log.entries[places_in(self.log.start[users], lengths)]
 
-    def add(self, users: Indices, new: Interactions) -> None:
-        """Take each user's interaction. One that is there already only gives it its value."""
+    def add(self, users: Indices, new: Interactions) -> tuple[Indices, Interactions]:
+        """Take each user's interaction. One that is there already only gives it its value.
+
+        Returns the others, sorted by user and time.
+        """
         order = np.lexsort((new["time"], users))
-        users, new = users[order], new[order]
-        runs = np.flatnonzero(np.diff(users, prepend=-1, append=-1))
+        users, new = users[order], new.take(order)
+        runs = _runs(users)
         while (end := self._used + _room_needed(self.log, users, runs)) > len(self.log.entries):
             self.repack(end - self._used)
-        self.size += _add(self.log, self._used, users, new, runs, self._most_kept)
+        is_added = np.zeros(len(users), np.bool_)
+        self.size += _add(self.log, self._used, users, new, runs, self._most_kept, is_added)
         self._used = end
+        return users[is_added], new.compress(is_added)
 
     def load(self, users: Indices, held: Interactions) -> None:
         """Fill an empty log. Requires: the users ascend, and each one's interactions are oldest first."""
@@ -113,6 +118,16 @@ def _holds_any(log: Log, is_wanted: Bools) -> Bools:
 
 
 @kernel
+def _runs(users: Indices) -> Longs:
+    """Where each run of equal users begins, and then where the last one ends."""
+    bounds, count = np.empty(len(users) + 1, np.int64), 0
+    for k in range(len(users) + 1):
+        bounds[count] = k
+        count += k in (0, len(users)) or users[k] != users[k - 1]
+    return bounds[:count]
+
+
+@kernel
 def _room_needed(log: Log, users: Indices, runs: Longs) -> int:
     """The space that the rows take which must move if each run of `users` is added to its row."""
     room = 0
@@ -125,10 +140,10 @@ def _room_needed(log: Log, users: Indices, runs: Longs) -> int:
 
 
 @kernel
-def _add(log: Log, used: int, users: Indices, new: Interactions, runs: Longs, most_kept: int) -> int:
+def _add(log: Log, used: int, users: Indices, new: Interactions, runs: Longs, most_kept: int, is_added: Bools) -> int:
     """Merge each run of `new`, which is one user's and in time order, into the log. Returns how much the log grew.
 
-    Rows that are too small move to `used` and beyond. `new` is overwritten.
+    Rows that are too small move to `used` and beyond. What a run adds moves to its front, and is flagged there.
     """
     start, length, capacity, entries = log
     growth = 0
@@ -142,6 +157,8 @@ def _add(log: Log, used: int, users: Indices, new: Interactions, runs: Longs, mo
             used += capacity[user]
         row = entries[start[user] : start[user] + capacity[user]]
         n_new = _drop_replays(row[: length[user]], own)
+        for k in range(n_new):
+            is_added[runs[run] + k] = True
         # From the newest down, so that an old entry moves once however many pass it.
         n_unmoved = length[user]
         for k in range(n_new - 1, -1, -1):

@@ -9,6 +9,7 @@ from hybridcf.state.growth import grown
 
 IN_ARRIVAL_ORDER: Longs = np.zeros(0, np.int64)
 _QUICK_TO_COPY = 20_000  # entries
+_SHORT_TIE = 32  # entries
 # The columns of `pending`: how many new entries a row awaits, and its length once it has them.
 _N_NEW, _NEW_LENGTH = 0, 1
 
@@ -110,9 +111,8 @@ class ListTable:
 
     def insert_entries(self, entries: Entries, rank: Longs = IN_ARRIVAL_ORDER) -> None:
         """Add entries. Equal times are ordered by `rank[other]`, or by arrival."""
-        if len(times := entries.times):
-            order = np.lexsort((rank[entries.others], times)) if len(rank) else times.argsort(kind="stable")
-            self.insert_in_order(order, entries, rank)
+        if len(entries.times):
+            self.insert_in_order(time_order(entries.times, entries.others, rank), entries, rank)
 
     def insert_in_order(self, order: Longs, entries: Entries, rank: Longs = IN_ARRIVAL_ORDER) -> None:
         """Add entries, given an `order` in which those of each row are already sorted."""
@@ -153,6 +153,14 @@ class ListTable:
         _copy_rows(old, self.lists)
 
 
+def time_order(times: Doubles, others: Indices, rank: Longs) -> Longs:
+    """The order that sorts entries by time, then by `rank[other]` if ranks are given, and then by arrival."""
+    if not len(rank):
+        return times.argsort(kind="stable")
+    order = times.argsort()  # This sort leaves ties in any order, and is five times as fast as `lexsort`.
+    return order if _sort_short_ties(order, times, others, rank) else np.lexsort((rank[others], times))
+
+
 def is_nearly_full(used: int, size: int) -> bool:
     """Whether arrays of this size will soon have to be copied, and that would take a while."""
     return used > _QUICK_TO_COPY and size - used < used // 16
@@ -174,6 +182,26 @@ def first_at(time: Doubles, low: int, high: int, moment: float) -> int:
         low += (size - half) * (time[np.uint64(low + half)] < moment)
         size = half
     return low
+
+
+@kernel
+def _sort_short_ties(order: Longs, times: Doubles, others: Indices, rank: Longs) -> bool:
+    """Sort the entries of equal time in `order` by rank and arrival. It gives up at a long tie, and returns False."""
+    first_of_tie = 0
+    for k in range(1, len(order)):
+        entry, place = order[k], k
+        if times[entry] != times[order[first_of_tie]]:
+            first_of_tie = k
+        elif k - first_of_tie > _SHORT_TIE:
+            return False
+        while place > first_of_tie:
+            before = order[place - 1]
+            if (rank[others[before]], before) < (rank[others[entry]], entry):
+                break
+            order[place] = before
+            place -= 1
+        order[place] = entry
+    return True
 
 
 @kernel

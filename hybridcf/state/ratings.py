@@ -16,6 +16,9 @@ class Applied(NamedTuple):
     replaced: IndexedEvents  # the ratings and withdrawals that gave way
 
 
+_NOTHING_REPLACED = Applied(0, IndexedEvents.of_ratings(*(np.zeros(0, kind) for kind in ("i4", "i4", "f4", "f8"))))
+
+
 class RatingIndex(EventIndex):
     """It holds ratings under the id that they came with, whoever that was merged into."""
 
@@ -42,7 +45,7 @@ class RatingIndex(EventIndex):
         )
         if all_new:
             self.add(events)
-            return Applied(0, events.take(slice(0)))
+            return _NOTHING_REPLACED
         replaced = events._replace(values=old_values, times=old_times).take(wins & ~np.isnan(old_times))
         was_rated = ~np.isnan(replaced.values)
         self.remove(replaced.take(was_rated))

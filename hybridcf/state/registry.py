@@ -11,13 +11,14 @@ import numpy as np
 from hybridcf.kernels.compile import Bools, Doubles, Indices, Longs
 from hybridcf.messages.events import Registration
 from hybridcf.messages.values import Attributes, Update
-from hybridcf.state.erasures import NEVER, ErasureMarks
+from hybridcf.state.erasures import NEVER, ErasureMarks, digest
 from hybridcf.state.fields.attributes import AttributeIndex
 from hybridcf.state.fields.embeddings import Embeddings
 from hybridcf.state.fields.former_names import FormerNames
 from hybridcf.state.growth import grown
 
 _ONLY_UPDATED_AT = 0.0  # The attribute index has an item under this time until its attributes are sent whole.
+_RANK_HASHER = hashlib.blake2b(digest_size=7)
 
 
 class Field(NamedTuple):
@@ -79,8 +80,8 @@ class Registry:
         found = self.find(ids)
         if self.marks and times.min(initial=np.inf) <= self.marks.latest:
             return self._find_or_add_unblocked(ids, times, found)
-        if len(found) and found.min() < 0:
-            missing = np.flatnonzero(found < 0)
+        (missing,) = (found < 0).nonzero()
+        if len(missing):
             found[missing] = self._add_missing([ids[k] for k in missing.tolist()])
         return found
 
@@ -101,16 +102,12 @@ class Registry:
         self.ids += ids
         self.titles += [None] * len(ids)
         self.packed_attributes += [None] * len(ids)
-        for idx, entity_id in enumerate(ids, first):
-            if entity_id is not None:
-                self.name(idx, entity_id)
+        self._enter({entity_id: idx for idx, entity_id in enumerate(ids, first) if entity_id is not None})
 
     def name(self, idx: int, entity_id: str) -> None:
         """Give a hole its id."""
         self.ids[idx] = entity_id
-        self.index[entity_id] = idx
-        self.rank[idx] = int.from_bytes(hashlib.blake2b(entity_id.encode(), digest_size=7).digest())
-        self.unsaved[idx] = True
+        self._enter({entity_id: idx})
 
     def holes(self) -> Bools:
         """By index: whether it has no id."""
@@ -198,6 +195,12 @@ class Registry:
         del self.index[self.id_of(idx)]
         self.ids[idx] = None
         self.rank[idx] = 0
+
+    def _enter(self, index_of: dict[str, int]) -> None:
+        self.index.update(index_of)
+        indices = np.fromiter(index_of.values(), np.int64, len(index_of))
+        self.rank[indices] = [int.from_bytes(digest(_RANK_HASHER, entity_id)) for entity_id in index_of]
+        self.unsaved[indices] = True
 
     def _add_missing(self, ids: list[str]) -> Indices:
         self.add(list(dict.fromkeys(ids)))

@@ -136,7 +136,7 @@ class State:
         # A copy of a read-only or strided array spares every kernel a second compilation.
         values, times = np.array(values, np.float32), np.array(times, np.float64)
         users, items, admitted = self._admit(user_ids, item_ids, times)
-        events = IndexedEvents.of_ratings(users, items, values, times).take(admitted)
+        events = IndexedEvents.of_ratings(users[admitted], items[admitted], values[admitted], times[admitted])
         n_outdated, replaced = self.ratings.apply(events)
         self.n_outdated += n_outdated
         if self.timeline is self.ratings:
@@ -158,8 +158,7 @@ class State:
         if (is_shown := self.kinds.table.like[new["kind"]] == IMPRESSION).any():
             self.impressions.show(users[is_shown], new[is_shown])
             users, new = users[~is_shown], new[~is_shown]
-        self.interactions.add(users, new)
-        return self.builder.follow(self.timeline, users, new["time"].copy())
+        return self.builder.extend(self.timeline, *self.interactions.add(users, new))
 
     def separate_timeline(self) -> None:
         """Give the timeline arrays of its own, if it is still the rating index."""

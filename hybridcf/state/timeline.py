@@ -9,7 +9,7 @@ from hybridcf.kernels.compile import Bools, Doubles, Indices, Longs, kernel
 from hybridcf.state.event_index import EventIndex, IndexedEvents
 from hybridcf.state.event_kinds import CART, PURCHASE, RATING, REMOVE_FROM_CART, EventKinds, KindTable
 from hybridcf.state.growth import grown
-from hybridcf.state.interactions import InteractionLog, Log
+from hybridcf.state.interactions import InteractionLog, Interactions, Log
 from hybridcf.state.lists import Lists, first_at
 from hybridcf.state.merges import NOBODY, Merges
 from hybridcf.state.ratings import RatingIndex
@@ -34,6 +34,24 @@ class TimelineBuilder:
         self._ratings, self._log, self._merges, self._kinds = ratings, log, merges, kinds
         self._later = np.zeros(0, _LATER)  # by item, zero between calls
 
+    def extend(self, timeline: EventIndex, senders: Indices, added: Interactions) -> IndexedEvents:
+        """Update the timeline after these interactions have joined the log, by sender and time. Returns what it gained.
+
+        Where nothing is taken back and nobody is merged, they all stand and change nothing else.
+        """
+        items, times, kinds = (added[field].copy() for field in ("item", "time", "kind"))
+        events = IndexedEvents(senders, items, self._kinds.table.value[kinds], times, kinds)
+        in_doubt = _precede_taking_back(self._log.log, senders, times, self._kinds.table.takes_back)
+        if self._merges.links:
+            in_doubt |= self._are_merged(senders)
+        if not np.count_nonzero(in_doubt):
+            timeline.add(events)
+            return events
+        certain = events.take(~in_doubt)
+        timeline.add(certain)
+        derived = self.follow(timeline, senders[in_doubt], times[in_doubt])
+        return IndexedEvents._make(map(np.append, certain, derived))
+
     def follow(self, timeline: EventIndex, senders: Indices, times: Doubles) -> IndexedEvents:
         """Update the timeline after events of these ids and times have come or gone. Returns what it gained."""
         owners = senders
@@ -49,9 +67,7 @@ class TimelineBuilder:
         # A refund, or a rating under another of the owner's ids, can strike out an event of any age.
         strikes_out = self._kinds.table.takes_back[events.kinds]
         if self._merges.links:
-            strikes_out |= (events.kinds == RATING) & np.isin(
-                events.users, [*filter(self._merges.involves, owners.tolist())]
-            )
+            strikes_out |= (events.kinds == RATING) & np.isin(events.users, owners[self._are_merged(owners)])
         if strikes_out.any():
             since = np.where(np.isin(owners, events.users[strikes_out]), -np.inf, since)
             events = self._sent(owners, since)
@@ -67,11 +83,14 @@ class TimelineBuilder:
         """The timelines of these ascending owners."""
         return self.standing(self._sent(owners, np.full(len(owners), -np.inf)))
 
+    def _are_merged(self, users: Indices) -> Bools:
+        return np.fromiter(map(self._merges.involves, users.tolist()), np.bool_, len(users))
+
     def _sent(self, owners: Indices, since: Doubles) -> IndexedEvents:
         """All that these owners have sent since then, under any id. A withdrawal is a rating of NaN."""
         shares = Shares(owners, owners, since, np.full(len(owners), np.inf))
         if self._merges.links:
-            is_merged = np.fromiter(map(self._merges.involves, owners.tolist()), np.bool_, len(owners))
+            is_merged = self._are_merged(owners)
             merged = [
                 share._replace(start=max(share.start, start))
                 for owner, start in zip(owners[is_merged].tolist(), since[is_merged].tolist(), strict=True)
@@ -89,6 +108,21 @@ class TimelineBuilder:
         order = np.lexsort((turn, events.times, events.users))
         self._later = grown(self._later, len(self._ratings.item_changes))
         return events.take(order[_stands(events, order, self._kinds.table, self._later)])
+
+
+@kernel
+def _precede_taking_back(log: Log, senders: Indices, times: Doubles, takes_back: Bools) -> Bools:
+    """For events that are sorted by sender and time: whether the sender takes anything back, from their first on."""
+    found = np.zeros(len(senders), np.bool_)
+    for k, sender in enumerate(senders):
+        if k and sender == senders[k - 1]:
+            found[k] = found[k - 1]
+            continue
+        place = log.start[sender] + log.length[sender] - 1
+        while place >= log.start[sender] and log.entries[place]["time"] >= times[k]:
+            found[k] |= takes_back[log.entries[place]["kind"]]
+            place -= 1
+    return found
 
 
 @kernel

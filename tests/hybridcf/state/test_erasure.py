@@ -71,8 +71,8 @@ def test_erased_ids_leave_no_trace_in_scores(engine):
 @pytest.fixture
 def hashed(monkeypatch):
     """The ids that are hashed for an erasure mark from now on."""
-    ids, digest = [], erasures._digest
-    monkeypatch.setattr(erasures, "_digest", lambda hasher, text: ids.append(text) or digest(hasher, text))
+    ids, digest = [], erasures.digest
+    monkeypatch.setattr(erasures, "digest", lambda hasher, text: ids.append(text) or digest(hasher, text))
     return ids
 
 
