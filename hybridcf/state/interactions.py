@@ -175,10 +175,26 @@ def _add(log: Log, used: int, users: Indices, new: Interactions, runs: Longs, mo
 
 
 @kernel
+def _n_between(held: Interactions, new: Interactions, first: int, moment: float) -> int:
+    """How many entries will stand from one of them on and before `moment`, once `new` is merged into `held`.
+
+    `first` is that one's place in `held` followed by `new`.
+    """
+    held_times, new_times = held["time"], new["time"]
+    if first < len(held):
+        n_earlier = first + first_at(new_times, 0, len(new), held_times[first])
+    else:
+        just_after = np.nextafter(new_times[first - len(held)], np.inf)
+        n_earlier = first - len(held) + first_at(held_times, 0, len(held), just_after)
+    return first_at(held_times, 0, len(held), moment) + first_at(new_times, 0, len(new), moment) - n_earlier
+
+
+@kernel
 def _drop_replays(held: Interactions, new: Interactions) -> int:
     """Move to the front those of `new` that are neither held nor earlier in `new`, and return their number.
 
     Two are one event if their item, kind and event id are equal and, where they have no id, their time too.
+    An id counts for `RETRY_DEPTH` entries, however they are batched, so that an export imports as it was.
     """
     first = first_at(held["time"], 0, len(held), new[0]["time"])
     for k in range(len(new)):
@@ -209,7 +225,7 @@ def _drop_replays(held: Interactions, new: Interactions) -> int:
             slot = (slot + 1) % len(slots)
         if place < len(held):
             slots[slot] = place + 1
-        elif slots[slot]:
+        elif slots[slot] and _n_between(held, new[:n_kept], slots[slot] - 1, event["time"]) <= RETRY_DEPTH:
             other["value"] = event["value"]
         else:
             new[n_kept] = event

@@ -75,8 +75,9 @@ class Merges:
     def ended(self, visitor: int, links: list[Link], user: int, until: float) -> list[Link]:
         """These links once `user` is erased up to that time. The visitor's later events are their own again."""
         earlier = [Link(time, NOBODY if other == user else other) for time, other in links if time <= until]
-        if earlier and earlier[-1].user == NOBODY:
-            earlier.append(Link(math.nextafter(until, math.inf), visitor))
+        end = Link(math.nextafter(until, math.inf), visitor)
+        if earlier and earlier[-1].user == NOBODY and end not in links:
+            earlier.append(end)
         return earlier + [link for link in links if link.time > until]
 
     def replace(self, links_by_visitor: dict[int, list[Link]]) -> Moved:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hybridcf import Recommender
 from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages.limits import IMPRESSIONS_KEPT
+from hybridcf.state.interactions import RETRY_DEPTH
 from tests.streams import Saved
 
 USERS, ITEMS = "uvwx", "ABC"
@@ -68,11 +69,11 @@ def standing(log):
 
 
 @quick
-@given(st.lists(interactions, max_size=40), st.booleans())
-def test_the_timeline_is_the_log_without_what_was_taken_back(calls, at_once):
-    engine = Recommender() if at_once else engine_after(calls)
-    if at_once and calls:
-        engine.track_many(*list(map(list, zip(*calls, strict=True)))[1:])
+@given(st.lists(interactions, max_size=40), st.sampled_from([1, 5, 40]))
+def test_the_timeline_is_the_log_without_what_was_taken_back(calls, batch_size):
+    engine = Recommender()
+    for start in range(0, len(calls), batch_size):
+        engine.track_many(*list(map(list, zip(*calls[start : start + batch_size], strict=True)))[1:])
     logged = [call for call in dict.fromkeys(calls) if call[3] != "impression"]
     assert engine.status().n_interactions == len(logged)
     for user in USERS:
@@ -174,6 +175,16 @@ def test_event_ids_tell_repeats_from_retries_and_the_later_value_stands():
     engine.track("me", "B", "purchase", 1, event_id="x")
     found = [(entry.item_id, entry.timestamp, entry.value) for entry in engine.user_data("me").interactions]
     assert found == [("A", 1, 3), ("A", 1, 2), ("B", 1, None), ("A", 5, 59.9)]
+
+
+@pytest.mark.parametrize("n_batches", [1, 2, 3, 7])
+@pytest.mark.parametrize(("apart", "n_kept"), [(RETRY_DEPTH, 1), (RETRY_DEPTH + 1, 2)])
+def test_an_event_id_counts_for_as_many_entries_however_they_are_batched(apart, n_kept, n_batches):
+    engine, times = Recommender(), np.arange(2 * RETRY_DEPTH)
+    event_ids = np.where(times == 200 + apart, 200, times)
+    for part in np.array_split(times, n_batches):
+        engine.track_many(["me"] * len(part), ["A"] * len(part), "view", part, event_ids=event_ids[part])
+    assert engine.status().n_interactions == len(times) - 2 + n_kept
 
 
 def test_only_the_latest_impressions_are_kept_and_none_counts():

@@ -1,6 +1,7 @@
 import numpy as np
+import pytest
 
-from hybridcf.state.lists import ListTable
+from hybridcf.state.lists import ListTable, time_order
 from hybridcf.state.lookups import firsts_at
 
 
@@ -22,6 +23,14 @@ def test_rows_stay_sorted_and_whole_while_they_move_and_gaps_are_closed():
         assert list(zip(*table.row(row), strict=True)) == [(other, value, time) for time, _, other, value in own]
         assert table.lists.total[row] == sum(entry[3] for entry in own)
     assert len(table.lists.other) < 3 * len(expected)
+
+
+@pytest.mark.parametrize("n_times", [1, 30, 100, 10_000])
+def test_ties_of_any_length_are_ordered_by_rank_and_then_by_arrival(n_times):
+    rng = np.random.default_rng(0)
+    times, others = rng.integers(n_times, size=1000).astype(np.float64), rng.integers(9, size=1000, dtype=np.int32)
+    rank = rng.permutation(9)
+    assert time_order(times, others, rank).tolist() == sorted(range(1000), key=lambda k: (times[k], rank[others[k]]))
 
 
 def test_searches_that_step_together_find_what_numpy_does():
