@@ -17,6 +17,7 @@ from numba.core.dispatcher import Dispatcher
 from benchmarks import ranking_tricks as ranking
 from benchmarks.measuring import data_argument
 from benchmarks.ranking_tricks import N_INPUTS, Arguments
+from hybridcf.changes import EntityBatch
 from hybridcf.engine import Engine
 from hybridcf.files import Dataset
 from hybridcf.kernels.compile import with_fixed_types
@@ -32,7 +33,6 @@ from hybridcf.models.threshold.codes import coded, user_codes
 from hybridcf.similarity.builders import RowSums, SideView, overlap_row
 from hybridcf.similarity.rows import SIZES
 from hybridcf.similarity.table import NeighbourRow
-from hybridcf.state.entities import apply_changes
 from hybridcf.state.lookups import places_of
 from hybridcf.state.state import State
 from hybridcf.state.trend import _recount
@@ -182,7 +182,7 @@ def compared(trick: Trick, state: State) -> list[str]:
 
 def state_with(data: Dataset) -> State:
     state = Engine(data.rating_range).state
-    apply_changes(state, "user", [Registration(user, 0, attributes) for user, attributes in data.users.items()])
+    EntityBatch("user", [Registration(user, 0, attributes) for user, attributes in data.users.items()]).apply_to(state)
     state.rate(list(data.user_ids), list(data.item_ids), data.ratings, data.times)
     return state
 

@@ -23,7 +23,7 @@ from hybridcf.messages.answers import Answer, Profile, Status
 from hybridcf.messages.event_names import EventNames
 from hybridcf.messages.events import KEY_BYTES, Rules, Side
 from hybridcf.messages.requests import Request, check_request
-from hybridcf.messages.rounds import Round, VectorPart, Weights, WeightSet
+from hybridcf.messages.rounds import DEFAULT_BUDGET_S, Round, VectorPart, Weights, WeightSet
 from hybridcf.messages.values import unix_seconds
 from hybridcf.models import MODELS
 from hybridcf.models.asker import rater_of
@@ -40,7 +40,6 @@ from hybridcf.vectors.training import train
 
 RowKeys = NDArray[np.int64]
 
-DEFAULT_BUDGET_S = 120.0
 _WEIGHTED_KINDS = {"recommend", "rerank", "predict"}
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from hybridcf.client.access import KafkaAccess
 from hybridcf.errors import HybridcfError
 from hybridcf.messages.event_names import EventNames
+from hybridcf.messages.rounds import DEFAULT_BUDGET_S
 
 # No dot or colon: they end the namespace in topic names and Redis keys, so "a" could reach into "a.b".
 NAMESPACE_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
@@ -56,7 +57,9 @@ class Settings:
 
     tune_interval_s: float = _setting(300.0, "Seconds between tuning rounds. 0 turns the timer off.")
     tune_window: int = _setting(0, "Latest ratings in the tuning window. 0 means the default of 100,000.")
-    tune_budget_s: float = _setting(120.0, "The most seconds of processor time for one model's search for weights.")
+    tune_budget_s: float = _setting(
+        DEFAULT_BUDGET_S, "The most seconds of processor time for one model's search for weights."
+    )
 
     http_host: str = _setting("127.0.0.1", "The address that HTTP binds. Any but loopback needs a token.")
     http_port: int = _setting(6066, "The port of requests, events, the dashboard, health checks and metrics.")

@@ -8,12 +8,13 @@ import functools
 import operator
 from typing import TYPE_CHECKING, Any
 
+from hybridcf.changes.activity import ACTIVITY_TYPES
 from hybridcf.changes.base import Change, EventBatch, EventType
 from hybridcf.changes.derived import BuiltRows, LearntVectors, PersonalWeights, SharedWeights
 from hybridcf.changes.entities import ITEMS, USERS, EntityBatch
-from hybridcf.changes.interactions import INTERACTIONS, InteractionBatch
+from hybridcf.changes.interactions import InteractionBatch
 from hybridcf.changes.placements import Placements, ShownLists
-from hybridcf.changes.ratings import RATINGS, RatingBatch
+from hybridcf.changes.ratings import RatingBatch
 
 __all__ = [
     "EVENT_TYPES",
@@ -33,7 +34,7 @@ __all__ = [
 ]
 
 # The topics, their schemas, ingest and the journal's decoder all follow from this table.
-EVENT_TYPES: tuple[EventType[Any], ...] = (RATINGS, INTERACTIONS, USERS, ITEMS)
+EVENT_TYPES: tuple[EventType[Any], ...] = (*ACTIVITY_TYPES, USERS, ITEMS)
 
 if TYPE_CHECKING:
     AnyChange = Change

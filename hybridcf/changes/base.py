@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from numpy import int32
     from numpy.typing import NDArray
 
+    from hybridcf.state.kept.base import Kept
     from hybridcf.state.state import State
 
 Contents = TypeVar("Contents")
@@ -47,7 +48,7 @@ class EventBatch(Change):
 
 @dataclass(frozen=True, kw_only=True)
 class EventType(Generic[Contents]):
-    """One row of the table: how a kind of event gets from its topic into the state, and out again."""
+    """One row of the table: how a kind of event gets from its topic into the state and its records, and out again."""
 
     topic: str  # without the namespace
     description: str
@@ -64,6 +65,9 @@ class EventType(Generic[Contents]):
     # Does the work of `read` and `collect` for many JSON values at once, which is faster. It raises if any is bad.
     read_many: Callable[[list[bytes], list[float], float, Rules], EventBatch] | None = None
     batch_type: type[EventBatch]
+    # Gives the parts that store and erase these events, each by its field in a user's record. Registrations have none,
+    # because they are the records themselves.
+    kept: "Callable[[State], dict[str, Kept[Any]]]"
     # Gives what the state holds of these events, by id, in a form that restores it.
     export: "Callable[[State], Contents]"
     # The topic is not read until the namespace has this stored format, because older workers cannot apply its batches.

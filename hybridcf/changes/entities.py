@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+from hybridcf.changes.activity import kept_in
 from hybridcf.changes.base import Effect, EventBatch, EventType
 from hybridcf.messages.connectors import id_in_key
 from hybridcf.messages.events import (
@@ -37,7 +38,7 @@ class EntityBatch(EventBatch, tag=1):
     def apply_to(self, state: "State") -> Effect:
         from hybridcf.state.entities import apply_changes
 
-        erased = apply_changes(state, self.side, self.changes)
+        erased = apply_changes(state, self.side, self.changes, list(kept_in(state).values()))
         has_merges = any(isinstance(change, Merge) for change in self.changes)
         return Effect(erased=(self.side, erased) if len(erased) else None, moved_events=has_merges)
 
@@ -56,14 +57,16 @@ class Entities(NamedTuple):
 def _export(side: Side, state: "State") -> Entities:
     registry = state.registry(side)
     (registered,) = registry.registered.nonzero()
+    merges, stand_ins = state.merges.exported() if side == "user" else ([], {})
+    marks = registry.marks.times | {
+        registry.marks.mark_of(user_id): until
+        for user_id, until in stand_ins.items()
+        if registry.marks.erased_until(user_id) < until
+    }
     return Entities(
         (registration for idx in registered.tolist() for registration in registry.registrations(idx)),
-        [RestoredMark(mark, time) for mark, time in registry.marks.times.items()],
-        [
-            Merge(registry.id_of(visitor if user < 0 else user), time, registry.id_of(visitor))
-            for visitor, links in (state.merges.links.items() if side == "user" else ())
-            for time, user in links
-        ],
+        [RestoredMark(mark, time) for mark, time in marks.items()],
+        merges,
     )
 
 
@@ -89,6 +92,7 @@ def _event_type(side: Side, message_type: type[UserEvent | ItemEvent], descripti
         read_tombstone=read_tombstone,
         collect=partial(EntityBatch, side),
         batch_type=EntityBatch,
+        kept=lambda state: {},
         export=partial(_export, side),
         min_format_of=_min_format_of,
     )

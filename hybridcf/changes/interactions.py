@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from numpy import float64, object_
     from numpy.typing import NDArray
 
+    from hybridcf.state.kept.base import Kept
     from hybridcf.state.state import State
 
 NO_EVENT_ID = 0
@@ -91,6 +92,12 @@ class InteractionBatch(EventBatch, tag=5):
         tokens = np.frombuffer(self.tokens, np.uint64).astype(np.float64) if self.tokens else None
         changed = state.track(self.user_ids, self.item_ids, new, tokens)
         return Effect(active=(changed.users, changed.items))
+
+
+def _kept(state: "State") -> "dict[str, Kept[Any]]":
+    from hybridcf.state.kept.logs import KeptLog
+
+    return {name: KeptLog(state, name) for name in ("interactions", "impressions", "tracked")}
 
 
 class InteractionColumns(NamedTuple):
@@ -179,6 +186,7 @@ INTERACTIONS = EventType(
     collect=InteractionBatch.of,
     read_many=_read_many,
     batch_type=InteractionBatch,
+    kept=_kept,
     export=_export,
     min_format=2,
 )

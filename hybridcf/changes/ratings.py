@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 from hybridcf.changes.base import Effect, EventBatch, EventType
 from hybridcf.changes.by_column import event_times, id_texts
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from numpy import float32, float64, object_
     from numpy.typing import NDArray
 
+    from hybridcf.state.kept.base import Kept
     from hybridcf.state.state import State
 
 
@@ -42,6 +43,12 @@ class RatingBatch(EventBatch, tag=0):
             self.user_ids, self.item_ids, np.frombuffer(self.values, np.float32), np.frombuffer(self.times, np.float64)
         )
         return Effect(active=(taken.users, taken.items))
+
+
+def _kept(state: "State") -> "dict[str, Kept[Any]]":
+    from hybridcf.state.kept.ratings import KeptRatings, KeptWithdrawals
+
+    return {"ratings": KeptRatings(state), "withdrawals": KeptWithdrawals(state)}
 
 
 class RatingColumns(NamedTuple):
@@ -101,5 +108,6 @@ RATINGS = EventType(
     collect=RatingBatch.of,
     read_many=_read_many,
     batch_type=RatingBatch,
+    kept=_kept,
     export=_export,
 )

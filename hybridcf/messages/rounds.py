@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+DEFAULT_BUDGET_S = 120.0  # of processor time, for one model's search for weights
+
 Weights = dict[str, float]
 VectorRole = Literal["served", "lagging"]
 

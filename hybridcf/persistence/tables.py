@@ -5,26 +5,19 @@ import math
 from binascii import hexlify, unhexlify
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 
+from hybridcf.changes.activity import kept_in
 from hybridcf.kernels.compile import Bools, Indices
 from hybridcf.messages.events import MARK_BYTES, Side
-from hybridcf.persistence.formats import (
-    EntityRecord,
-    MetaRecord,
-    PackedInteractions,
-    PackedRatings,
-    faults_in,
-    faults_in_interactions,
-    joined,
-    joined_interactions,
-)
+from hybridcf.persistence.formats import EntityRecord, MetaRecord, user_record
 from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.state.fields.former_names import FormerNames
-from hybridcf.state.lists import Entries, ListTable
+from hybridcf.state.kept.base import Faults
 from hybridcf.state.merges import NOBODY, Link
 from hybridcf.state.state import State
 from hybridcf.vectors.store import VectorStore
@@ -35,6 +28,7 @@ Fields = Mapping[bytes, bytes]
 Reject = Callable[[bytes, str], None]  # takes a damaged record's field, and the reason
 
 _META_FIELD = b"state"
+_DECLARED_FIELD = b"declared-events"
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _INDEX_DIGITS = 9
 
@@ -62,21 +56,28 @@ class StoredTable(Protocol):
 
 
 class MetaTable(StoredTable):
-    """One field, with what belongs to no user or item."""
+    """What belongs to no user or item.
+
+    The declared events give stored interactions their meaning, so they are in a second field too. Either can be lost.
+    """
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._saved = msgspec.msgpack.encode(MetaRecord())
+        self._saved = {_META_FIELD: msgspec.msgpack.encode(MetaRecord())}
 
     def fields(self) -> Iterable[bytes]:
-        return [_META_FIELD]
+        return [_META_FIELD, _DECLARED_FIELD]
 
     def take_changed(self) -> Iterable[bytes]:
-        before, self._saved = self._saved, self.dump(_META_FIELD)
-        return [] if before == self._saved else [_META_FIELD]
+        before = self._saved
+        self._saved = {field: value for field in self.fields() if (value := self.dump(field)) is not None}
+        return [field for field, value in self._saved.items() if value != before.get(field)]
 
-    def dump(self, field: bytes) -> bytes:
+    def dump(self, field: bytes) -> bytes | None:
         state = self._state
+        if field == _DECLARED_FIELD:
+            declared = state.kinds.declared
+            return msgspec.msgpack.encode(MetaRecord(declared_events=declared)) if declared else None
         former = (registry.former_names.packed() or msgspec.UNSET for registry in (state.users, state.items))
         meta = MetaRecord(len(state.users), len(state.items), state.n_outdated, *former)  # type: ignore[arg-type]
         if state.timeline is not state.ratings:
@@ -84,23 +85,27 @@ class MetaTable(StoredTable):
         return msgspec.msgpack.encode(meta)
 
     def load(self, fields: Fields, directory: Directory, reject: Reject) -> None:
-        if _META_FIELD not in fields:
-            return
-        try:
-            meta = msgspec.msgpack.decode(fields[_META_FIELD], type=MetaRecord)
-        except _UNREADABLE as error:
-            return reject(_META_FIELD, _reason(error))
+        for field in filter(fields.__contains__, self.fields()):
+            try:
+                meta = msgspec.msgpack.decode(fields[field], type=MetaRecord)
+            except _UNREADABLE as error:
+                reject(field, _reason(error))
+                continue
+            self._saved[field] = fields[field]
+            if field == _META_FIELD:
+                self._restore_counts(meta, directory)
+            if meta.declared_events is not msgspec.UNSET:
+                self._state.separate_timeline()
+                for event in meta.declared_events:
+                    self._state.kinds.add(event)
+
+    def _restore_counts(self, meta: MetaRecord, directory: Directory) -> None:
         known = directory.n_indices
         known["user"] = known.get("user") or meta.n_user_indices
         known["item"] = known.get("item") or meta.n_item_indices
         self._state.n_outdated = meta.n_outdated
         self._state.users.former_names = FormerNames(meta.former_user_attributes or b"")
         self._state.items.former_names = FormerNames(meta.former_item_attributes or b"")
-        if meta.declared_events is not msgspec.UNSET:
-            self._state.separate_timeline()
-            for event in meta.declared_events:
-                self._state.kinds.add(event)
-        self._saved = fields[_META_FIELD]
 
 
 class MarkTable(StoredTable):
@@ -135,6 +140,8 @@ class MarkTable(StoredTable):
 class EntityTable(StoredTable):
     """A field is the index of a user or an item in decimal, and its value is an `EntityRecord`."""
 
+    _record_type = EntityRecord
+
     def __init__(self, state: State, side: Side) -> None:
         self._state = state
         self._side: Side = side
@@ -154,13 +161,13 @@ class EntityTable(StoredTable):
 
     def _record(self, idx: int) -> EntityRecord:
         registry, changes = self._registry, self._state.timeline.changes(self._side)
-        record = EntityRecord(registry.id_of(idx), changes.item(idx), registry.registrations(idx))
+        record = self._record_type(registry.id_of(idx), changes.item(idx), registry.registrations(idx))
         if registry.packed_attributes[idx] and registry.described_at[idx] < registry.set_at["attributes"][idx]:
             record.described_at = registry.described_at.item(idx)
         return record
 
     def _read(self, fields: Fields, directory: Directory, reject: Reject) -> dict[int, EntityRecord]:
-        decode, limit = msgspec.msgpack.Decoder(EntityRecord).decode, directory.n_indices.get(self._side, math.inf)
+        decode, limit = msgspec.msgpack.Decoder(self._record_type).decode, directory.n_indices.get(self._side, math.inf)
         records, ids = {}, set()
         for field, packed in fields.items():
             try:
@@ -197,34 +204,25 @@ class UserTable(EntityTable):
 
     def __init__(self, state: State) -> None:
         super().__init__(state, "user")
+        self._kept = kept_in(state)
+        fields: list[Any] = [(name, part.packed_type) for name, part in self._kept.items()]
+        self._record_type = user_record(*fields)
 
     def load(self, fields: Fields, directory: Directory, reject: Reject) -> None:
-        state, index = self._state, self._state.ratings
+        state = self._state
         users = self._read(fields, directory, reject)
         self._restore(users, directory)
         state.personal_weights.update({idx: user.weights for idx, user in users.items() if user.weights})
-        by_rank = {idx: users[idx] for idx in sorted(users, key=state.users.rank.item)}
-        rated = joined({idx: user.ratings for idx, user in by_rank.items() if user.ratings})
-        withdrawn = joined({idx: user.withdrawals for idx, user in by_rank.items() if user.withdrawals})
-        rated, withdrawn = (
-            events.take(
-                self._sound(events.users, events.items, faults_in(events, len(state.items), scale), directory, reject)
-            )
-            for events, scale in ((rated, state.rating_range), (withdrawn, (-math.inf, math.inf)))
-        )
-        if any(user.interactions or user.impressions or user.merges for user in users.values()):
+        by_rank = sorted(users, key=state.users.rank.item)
+        stored = {
+            part: {idx: packed for idx in by_rank if (packed := getattr(users[idx], name))}
+            for name, part in self._kept.items()
+        }
+        has_merges = any(user.merges for user in users.values())
+        if has_merges or any(part.needs_own_timeline and by_user for part, by_user in stored.items()):
             state.separate_timeline()
-        index.load(rated)
-        index.withdrawn.insert_entries(Entries(*withdrawn))
-        logs = {"interactions": state.interactions, "impressions": state.impressions, "tracked": state.tracked}
-        for name, interactions in logs.items():
-            senders, held = joined_interactions(
-                {idx: packed for idx in sorted(users) if (packed := getattr(users[idx], name))}
-            )
-            kept = self._sound(
-                senders, held["item"], faults_in_interactions(senders, held, len(state.items)), directory, reject
-            )
-            interactions.load(senders[kept], held[kept])
+        for part, by_user in stored.items():
+            part.load(by_user, partial(self._sound, directory, reject))
         # A link to a user whose record has been removed leads to nobody.
         links = {
             idx: [Link(time, other if other in users else NOBODY) for time, other in user.merges]
@@ -233,24 +231,20 @@ class UserTable(EntityTable):
         }
         state.merges.replace(links)
         self._registry.unsaved[list(links)] = False
-        if state.timeline is not index:
+        if state.timeline is not state.ratings:
             whole = state.builder.whole(np.arange(len(state.users), dtype=np.int32))
             state.timeline.load(whole.take(state.users.rank[whole.users].argsort(kind="stable")))
 
     def _record(self, idx: int) -> EntityRecord:
         record = super()._record(idx)
-        record.ratings = _packed(self._state.ratings.by_user, idx)
-        record.withdrawals = _packed(self._state.ratings.withdrawn, idx)
-        record.interactions = PackedInteractions.of(self._state.interactions.row(idx))
-        record.impressions = PackedInteractions.of(self._state.impressions.row(idx))
-        record.tracked = PackedInteractions.of(self._state.tracked.row(idx))
+        for name, part in self._kept.items():
+            if part.has_any(idx):
+                setattr(record, name, part.pack(idx))
         record.merges = self._state.merges.links.get(idx, [])
         record.weights = self._state.personal_weights.get(idx)
         return record
 
-    def _sound(
-        self, users: Indices, of_items: Indices, faults: Iterable[tuple[int, str]], directory: Directory, reject: Reject
-    ) -> Bools:
+    def _sound(self, directory: Directory, reject: Reject, users: Indices, of_items: Indices, faults: Faults) -> Bools:
         """Which events can be loaded. An item of theirs whose record is gone gets its id from the directory."""
         items, faulty = self._state.items, dict(faults)
         for user, reason in faulty.items():
@@ -332,10 +326,6 @@ def _index_in(field: bytes) -> int:
     """The index that a field spells, or -1."""
     is_plain = field.isdigit() and len(field) <= _INDEX_DIGITS and (field == b"0" or not field.startswith(b"0"))
     return int(field) if is_plain else -1
-
-
-def _packed(table: ListTable, user: int) -> PackedRatings | None:
-    return PackedRatings(*(column.tobytes() for column in table.row(user))) if table.lists.length[user] else None
 
 
 def _reason(error: Exception) -> str:

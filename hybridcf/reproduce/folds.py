@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hybridcf.changes import EntityBatch
 from hybridcf.errors import HybridcfError
 from hybridcf.files import Dataset
 from hybridcf.messages.events import KEY_BYTES, Registration
-from hybridcf.state.entities import apply_changes
 from hybridcf.state.event_index import IndexedEvents
 from hybridcf.state.state import State
 
@@ -27,12 +27,9 @@ class Fold:
     def load(self) -> tuple[State, IndexedEvents]:
         """A state that has learnt the training ratings, and the test ratings by its indices, -1 where it has none."""
         train, test, state = self.train, self.test, State(self.train.rating_range, bytes(KEY_BYTES))
-        apply_changes(
-            state, "user", [Registration(user_id, 0.0, attributes) for user_id, attributes in train.users.items()]
-        )
-        apply_changes(
-            state, "item", [Registration(item_id, 0.0, item.attributes or {}) for item_id, item in train.items.items()]
-        )
+        EntityBatch("user", [Registration(user, 0.0, train.users[user]) for user in train.users]).apply_to(state)
+        catalogue = [Registration(item_id, 0.0, item.attributes or {}) for item_id, item in train.items.items()]
+        EntityBatch("item", [*catalogue]).apply_to(state)
         state.rate(train.user_ids.tolist(), train.item_ids.tolist(), train.ratings, train.times)
         users, items = state.users.find(test.user_ids.tolist()), state.items.find(test.item_ids.tolist())
         return state, IndexedEvents.of_ratings(users, items, test.ratings, test.times)

@@ -9,13 +9,15 @@ import numpy as np
 
 from hybridcf.kernels.compile import Bools, Indices
 from hybridcf.messages.events import EntityChange, Erasure, Merge, Registration, RestoredMark, Side
-from hybridcf.state.event_index import IndexedEvents
+from hybridcf.state.kept.base import Kept
 from hybridcf.state.merges import NOBODY, Link
 from hybridcf.state.registry import Registry
 from hybridcf.state.state import State
 
+Parts = Sequence[Kept[Any]]  # all that hold users' events
 
-def apply_changes(state: State, side: Side, changes: Sequence[EntityChange]) -> Indices:
+
+def apply_changes(state: State, side: Side, changes: Sequence[EntityChange], kept: Parts) -> Indices:
     """Apply the changes in order. Returns the indices that were erased, wholly or in part."""
     registry = state.registry(side)
     erased: list[int] = []
@@ -24,9 +26,9 @@ def apply_changes(state: State, side: Side, changes: Sequence[EntityChange]) -> 
         if issubclass(kind, Registration):
             _register(state, registry, run)
         elif kind is Merge:
-            erased += _merge(state, run)
+            erased += _merge(state, run, kept)
         elif marked := _add_marks(registry, run):
-            erased += _erase_users(state, marked, {}) if side == "user" else _erase_items(state, marked)
+            erased += _erase_users(state, marked, {}, kept) if side == "user" else _erase_items(state, marked, kept)
     if side == "user":  # An experiment also counts ids that have never sent an event.
         _erase_exposures(state, [change.id for change in changes if isinstance(change, Erasure)])
     state.index_attributes(side)
@@ -40,7 +42,7 @@ def _register(state: State, registry: Registry, changes: list[Registration]) -> 
         state.n_outdated += idx < 0 or not registry.register(idx, change)
 
 
-def _merge(state: State, merges: list[Merge]) -> list[int]:
+def _merge(state: State, merges: list[Merge], kept: Parts) -> list[int]:
     """Returns the visitors who were erased, because the user whom they were merged into had been."""
     state.separate_timeline()
     users = state.users
@@ -58,7 +60,7 @@ def _merge(state: State, merges: list[Merge]) -> list[int]:
         links = {visitor: state.merges.with_link(visitor, Link(merge.time, user))}
         if user == NOBODY:
             is_erased_too = _end_links(state, links, visitor, NOBODY, users.marks.erased_until(merge.id))
-            erased += _erase_users(state, [visitor] if is_erased_too else [], links)
+            erased += _erase_users(state, [visitor] if is_erased_too else [], links, kept)
         else:
             owners.update(state.merges.replace(links).owners)
     _rebuild_timelines(state, owners)
@@ -87,7 +89,7 @@ def _end_links(state: State, links: dict[int, list[Link]], visitor: int, user: i
     return was_only_theirs and marks.add(marks.mark_of(state.users.id_of(visitor)), until)
 
 
-def _erase_users(state: State, marked: list[int], links: dict[int, list[Link]]) -> list[int]:
+def _erase_users(state: State, marked: list[int], links: dict[int, list[Link]], kept: Parts) -> list[int]:
     """Erase users who have their marks, and what was merged into them. `links` are new ones that are yet to be set."""
     users, merges = state.users, state.merges
     erased = list(marked)
@@ -106,29 +108,17 @@ def _erase_users(state: State, marked: list[int], links: dict[int, list[Link]]) 
         covered: Bools = (times <= users.erased_until[senders]) | state.is_of_erased_owner(senders, times)
         return covered
 
-    index = state.ratings
-    for table, remove in ((index.by_user, index.remove), (index.withdrawn, index.remove_withdrawals)):
-        held = IndexedEvents(*table.entries(senders))
-        remove(held.take(is_covered(held.users, held.times)))
-    if state.timeline is not index:
-        for log in (state.interactions, state.impressions, state.tracked):
-            whose, interactions = log.rows(senders)
-            log.remove(senders, is_covered(whose, interactions["time"]))
+    for part in kept:
+        part.erase_users(senders, is_covered)
+    if state.timeline is not state.ratings:
         owners = {share.owner for sender in senders.tolist() for share in merges.sent_by(sender)}
         _rebuild_timelines(state, owners.union(moved.owners) - {NOBODY})
     _erase_exposures(state, map(users.id_of, senders.tolist()))
     users.unsaved[senders] = True
     erased = sorted(set(erased))
     state.note_changed_profiles(erased)
-    tables = (
-        index.by_user.lists,
-        index.withdrawn.lists,
-        state.interactions.log,
-        state.impressions.log,
-        state.tracked.log,
-    )
     for user in erased:
-        if not (users.registered[user] or merges.involves(user) or any(table.length[user] for table in tables)):
+        if not (users.registered[user] or merges.involves(user) or any(part.has_any(user) for part in kept)):
             users.forget(user)
     return erased
 
@@ -138,37 +128,24 @@ def _erase_exposures(state: State, user_ids: Iterable[str]) -> None:
         state.experiments.erase(user_id, partial(state.was_erased, user_id))
 
 
-def _erase_items(state: State, marked: list[int]) -> list[int]:
-    items, ratings = state.items, state.ratings
+def _erase_items(state: State, marked: list[int], kept: Parts) -> list[int]:
+    items = state.items
     for item in marked:
         items.erase_fields(item)
     state.index_attributes("item")
     erased = np.array(marked, np.int32)
-    for index in dict.fromkeys([ratings, state.timeline]):
-        of_item, users, values, times, kinds = index.by_item.entries(erased)
-        index.remove(IndexedEvents(users, of_item, values, times, kinds).take(times <= items.erased_until[of_item]))
-    withdrawn = IndexedEvents(*ratings.withdrawn.entries_since(-np.inf))
-    covered = withdrawn.times <= items.erased_until[withdrawn.items]
-    ratings.remove_withdrawals(withdrawn.take(covered))
-    is_kept = state.present("item") | (ratings.counts("item") > 0)
-    is_kept[withdrawn.items[~covered]] = True
-    is_erased = np.zeros(len(items), np.bool_)
-    is_erased[erased] = True
-    for log in (state.interactions, state.impressions, state.tracked):
-        senders = log.users_with(is_erased)
-        _, held = log.rows(senders)
-        covered = held["time"] <= items.erased_until[held["item"]]
-        log.remove(senders, covered)
-        is_kept[held["item"][~covered]] = True
-        state.users.unsaved[senders] = True
+    if state.timeline is not state.ratings:
+        state.timeline.erase_items(erased)
+    still_named = [part.erase_items(erased) for part in kept]
+    is_kept = state.present("item")
+    is_kept[np.concatenate(still_named)] = True
     for item in erased[~is_kept[erased]].tolist():
         items.forget(item)
     return marked
 
 
 def _rebuild_timelines(state: State, owners: Iterable[int]) -> None:
-    state.ratings.version += (
-        1  # Models keep what they know of a user's ratings by this, and those may have changed hands.
-    )
+    # Models keep what they know of a user's ratings by this, and those may have changed hands.
+    state.ratings.version += 1
     users = np.array(sorted(owners), np.int32)
     state.builder.update(state.timeline, users, np.full(len(users), -np.inf))

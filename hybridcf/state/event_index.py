@@ -1,7 +1,8 @@
 """Events by user and by item, with totals and a trend. The ratings are one such index, the timeline another."""
 
 import copy
-from typing import NamedTuple, Self
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -31,6 +32,10 @@ class IndexedEvents(NamedTuple):
 
     def take(self, which: Bools | Longs | slice) -> "IndexedEvents":
         return IndexedEvents(*[column[which] for column in self])  # type: ignore[arg-type]
+
+    def joined(self, later: "IndexedEvents") -> "IndexedEvents":
+        pairs: Iterable[Any] = zip(self, later, strict=True)
+        return IndexedEvents._make(map(np.concatenate, pairs))
 
     def by_item(self) -> Entries:
         return Entries(self.items, self.users, self.values, self.times, self.kinds)
@@ -117,6 +122,11 @@ class EventIndex:
         self.by_user.remove(events.users, events.items, events.times, events.kinds)
         self.by_item.remove(events.items, events.users, events.times, events.kinds)
         self._count(events, -1)
+
+    def erase_items(self, erased: Indices) -> None:
+        """Remove those events of these items that their erasure marks cover."""
+        items, users, values, times, kinds = self.by_item.entries(erased)
+        self.remove(IndexedEvents(users, items, values, times, kinds).take(times <= self._items.erased_until[items]))
 
     def copied(self, users: Registry, items: Registry) -> Self:
         """An index with the same events that shares no array with this one, for these registries."""

@@ -33,7 +33,6 @@ class EventKinds:
         self.declared: list[EventName] = []
         self.codes: dict[str, int] = {}
         self.table = KindTable(*(np.zeros(N_KINDS, kind) for kind in ("u1", "f4", "f4", "?", "?", "?")))
-        # Should the list of declared events be lost, their stored interactions count as views.
         self.names = [EventName("view", "view")] * N_KINDS
         for code in range(RATING + 1, N_KINDS):
             self._describe(code, self.names[code])
@@ -55,6 +54,11 @@ class EventKinds:
             self.codes[event.name] = code
             self._describe(code, event)
         return self.code_of(event)
+
+    def reserve(self, highest_code: int) -> None:
+        """Keep stored codes from later events, should the list of declared ones have been lost. They count as views."""
+        for code in range(FIRST_DECLARED + len(self.declared), highest_code + 1):
+            self.add(EventName(f"lost name {code}", "view"))
 
     def _describe(self, code: int, event: EventName) -> None:
         built_in, (low, high) = BUILT_IN[event.like], self._rating_range

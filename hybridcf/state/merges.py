@@ -5,6 +5,7 @@ from bisect import insort
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from hybridcf.messages.events import Merge
 from hybridcf.state.registry import Registry
 
 NOBODY = -1  # the user of a link whose real user has been erased
@@ -94,6 +95,26 @@ class Merges:
             self._users.unsaved[visitor] = True
         senders = self._upstream(links_by_visitor)
         return Moved(senders, {owner for sender in senders for owner in self._reassign(sender)} - {NOBODY})
+
+    def exported(self) -> tuple[list[Merge], dict[str, float]]:
+        """Merges that restore the links in this order, and by id the time up to which some of their users are erased.
+
+        An erased user's id is gone, so a made-up one stands in. Those merges come last, because an erasure would take
+        a visitor who seemed to be nobody else.
+        """
+        merges, into_erased, erased_until = [], [], {}
+        for visitor, links in self.links.items():
+            visitor_id = self._users.id_of(visitor)
+            for place, link in enumerate(links):
+                if link.user != NOBODY:
+                    merges.append(Merge(self._users.id_of(link.user), link.time, visitor_id))
+                    continue
+                end = next((later for later in links[place:] if later.user != NOBODY), links[-1])
+                until = math.nextafter(end.time, -math.inf) if end.user == visitor else end.time
+                stand_in = f"erased until {until!r}"
+                erased_until[stand_in] = until
+                into_erased.append(Merge(stand_in, link.time, visitor_id))
+        return merges + into_erased, erased_until
 
     def _upstream(self, users: Iterable[int]) -> list[int]:
         """These users, and all whose links lead to them."""

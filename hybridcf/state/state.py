@@ -45,6 +45,7 @@ class State:
         self.impressions = ImpressionLog(IMPRESSIONS_KEPT)
         # Each interaction that came with a `tracking` is here again, with that token as its value.
         self.tracked = InteractionLog()
+        self._logs = {"interactions": self.interactions, "impressions": self.impressions, "tracked": self.tracked}
         self.experiments = Experiments(erasure_key)
         self.merges = Merges(self.users)
         # Lists read the timeline. Until an interaction or a merge arrives it is the rating index, which saves a copy.
@@ -80,6 +81,13 @@ class State:
 
     def registry(self, side: Side) -> Registry:
         return self.users if side == "user" else self.items
+
+    def log(self, name: str) -> InteractionLog:
+        """The log of this name. One that no model reads is made when it is first asked for."""
+        if name not in self._logs:
+            self._logs[name] = InteractionLog()
+            self._logs[name].hold_rows(len(self.users.rank))
+        return self._logs[name]
 
     def n_ratings_of(self, side: Side) -> Indices:
         return self.ratings.counts(side)
@@ -192,17 +200,15 @@ class State:
             self._n_held = sizes
             self.ratings.hold_entities()
             self.timeline.hold_entities()
-            self.interactions.hold_rows(len(self.users.rank))
-            self.impressions.hold_rows(len(self.users.rank))
-            self.tracked.hold_rows(len(self.users.rank))
+            for log in self._logs.values():
+                log.hold_rows(len(self.users.rank))
             self.impressions.hold_items(len(self.items.rank))
             self._attribute_changes = grown(self._attribute_changes, len(self.users.rank))
 
     def arrays_to_repack(self) -> list[ListTable | InteractionLog]:
         """The tables that will soon be full."""
         indices = dict.fromkeys([self.ratings, self.timeline])
-        tables: list[ListTable | InteractionLog] = [self.ratings.withdrawn, self.interactions, self.impressions]
-        tables += [self.tracked]
+        tables: list[ListTable | InteractionLog] = [self.ratings.withdrawn, *self._logs.values()]
         tables += [table for index in indices for table in (index.by_user, index.by_item)]
         tables += [*self.users.attributes.tables, *self.items.attributes.tables, *self.text.tables()]
         return [table for table in tables if table.is_nearly_full]

@@ -50,7 +50,7 @@ class TimelineBuilder:
         certain = events.take(~in_doubt)
         timeline.add(certain)
         derived = self.follow(timeline, senders[in_doubt], times[in_doubt])
-        return IndexedEvents._make(map(np.append, certain, derived))
+        return certain.joined(derived)
 
     def follow(self, timeline: EventIndex, senders: Indices, times: Doubles) -> IndexedEvents:
         """Update the timeline after events of these ids and times have come or gone. Returns what it gained."""

@@ -28,8 +28,8 @@ _MISSING = {
     "items": "The item {id} keeps its events, but is no longer registered or hidden. Publish it again.",
     "user-erasures": "One erased user's late events are no longer blocked.",
     "item-erasures": "One erased item's late events are no longer blocked.",
-    "meta": "The count of outdated events starts again, and attribute names that nothing has any more are forgotten. "
-    "Stored interactions of declared events lose their names.",
+    "meta": "Without the field state, the count of outdated events starts again, and attribute names that nothing has "
+    "any more are forgotten. Only without both fields do stored interactions of declared events lose their names.",
     "experiments": "Some of an experiment's users or lists are no longer counted. If the field is setup, "
     "the placements are gone: apply them again.",
     "weights": "The model's pin is lost. Its weights come back from their topic.",

@@ -134,6 +134,28 @@ def test_no_index_is_given_out_again_when_the_counts_are_removed(engine):
     assert loaded.state.users.ids == ["ann", "bob", None]
 
 
+@pytest.mark.parametrize(
+    ("lost", "names"),
+    [
+        ([b"state"], ["nope", "tried", "wish"]),
+        ([b"declared-events"], ["nope", "tried", "wish"]),
+        ([b"state", b"declared-events"], ["lost name 64", "lost name 65", "wish"]),
+    ],
+)
+def test_stored_interactions_never_take_the_name_of_another_declared_event(lost, names):
+    events = {"nope": "dislike", "tried": "cart", "wish": "bookmark"}
+    engine, loaded = Recommender(events=events), Recommender(events=events)
+    engine.track_many(["ann", "ann"], ["tea", "jam"], ["nope", "tried"], [1, 2])
+    tables = Saved(engine).save().tables
+    for field in lost:
+        del tables["meta"][field]
+    records = Records(loaded)
+    records.load(tables)
+    assert set(records.take_changed()) == {("meta", field) for field in lost}
+    loaded.track("ann", "bun", "wish", 3)
+    assert [entry.event for entry in loaded.user_data("ann").interactions] == names
+
+
 def test_whole_records_load_with_nothing_to_save_or_report(engine, caplog):
     records = Records(Recommender())
     records.load(Saved(engine).save().tables)

@@ -58,6 +58,25 @@ def test_interactions_merges_and_embeddings_come_back_exactly(engine, tmp_path):
     assert [items[item].embedding for item in "abc"] == [pytest.approx([0.1, -3e38]), [1, 2], []]
 
 
+@pytest.mark.parametrize("owners", ["Xb", "aX", "aXb", "aXYb", "XaX", "aXaY"])
+def test_a_merge_into_an_erased_user_still_keeps_their_events_out(tmp_path, owners):
+    """A shared computer is each user's in turn, and those in capitals are erased."""
+    engine = Recommender()
+    for turn, user in enumerate(owners):
+        engine.merge_user(user, "kiosk", T + 10 * turn)
+    for user in filter(str.isupper, owners):
+        engine.erase_user(user, T + 50)
+    first = restored(engine, tmp_path / "first")
+    second = restored(first, tmp_path / "second")
+    assert (tmp_path / "first/merges.csv").read_text() == (tmp_path / "second/merges.csv").read_text()
+    times = range(T - 5, T + 60, 10)
+    for each in (engine, first, second):
+        each.track_many(["kiosk"] * len(times), times, "view", times)
+    assert engine.status().n_interactions < len(times)
+    for user in {"kiosk", *filter(str.islower, owners)}:
+        assert first.user_data(user) == second.user_data(user) == engine.user_data(user)
+
+
 @pytest.mark.parametrize("events", [{}, {"=tried on": "view"}])
 def test_an_export_names_the_events_to_declare(engine, tmp_path, events):
     with pytest.raises(FileError, match="not declared here") as caught:

@@ -1,0 +1,1 @@
+"""How each part of the users' events is stored and erased. An event type's row names its parts."""

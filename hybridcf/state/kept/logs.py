@@ -1,0 +1,86 @@
+"""How a log of interactions is stored and erased."""
+
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+
+from hybridcf.kernels.compile import Indices
+from hybridcf.state.event_kinds import RATING
+from hybridcf.state.interactions import INTERACTION
+from hybridcf.state.kept.base import Covers, Kept, Screen, failures, is_before_last
+from hybridcf.state.state import State
+
+_NO_VALUE, _NO_EVENT_ID = np.float64(np.nan).tobytes(), bytes(8)
+
+
+class PackedInteractions(msgspec.Struct, array_like=True):
+    """One user's interactions, oldest first, as little-endian columns. The last two are empty if none has one."""
+
+    item: bytes  # int32
+    kind: bytes  # uint8
+    time: bytes  # float64
+    value: bytes  # float64; NaN for none
+    event_id: bytes  # uint64; 0 for none
+
+    def __post_init__(self) -> None:
+        size = len(self.kind)
+        optional = {len(self.value), len(self.event_id)} - {0}
+        if len(self.item) != 4 * size or {len(self.time), *optional} != {8 * size}:
+            raise ValueError("its columns of interactions differ in length")
+
+
+class KeptLog(Kept[PackedInteractions]):
+    packed_type = PackedInteractions
+    needs_own_timeline = True
+
+    def __init__(self, state: State, name: str) -> None:
+        self._state = state
+        self._log = state.log(name)
+
+    def has_any(self, user: int) -> bool:
+        return self._log.log.length.item(user) > 0
+
+    def pack(self, user: int) -> PackedInteractions:
+        held = self._log.row(user)
+        values, event_ids = held["value"].tobytes(), held["event_id"].tobytes()
+        return PackedInteractions(
+            held["item"].tobytes(),
+            held["kind"].tobytes(),
+            held["time"].tobytes(),
+            b"" if values == _NO_VALUE * len(held) else values,
+            b"" if event_ids == _NO_EVENT_ID * len(held) else event_ids,
+        )
+
+    def load(self, by_user: Mapping[int, PackedInteractions], screen: Screen) -> None:
+        by_user = {user: by_user[user] for user in sorted(by_user)}
+        users = np.repeat(np.fromiter(by_user, np.int32), [len(packed.kind) for packed in by_user.values()])
+        held = np.empty(len(users), INTERACTION)
+        for name in PackedInteractions.__struct_fields__:
+            if_empty = {"value": _NO_VALUE, "event_id": _NO_EVENT_ID}.get(name, b"")
+            column = b"".join(getattr(packed, name) or if_empty * len(packed.kind) for packed in by_user.values())
+            held[name] = np.frombuffer(column, INTERACTION[name])
+        failed = {
+            "an interaction's item is out of range": (held["item"] < 0) | (held["item"] >= len(self._state.items)),
+            "an interaction has no kind": held["kind"] == RATING,
+            "a time or a value is not a finite number": ~np.isfinite(held["time"]) | np.isinf(held["value"]),
+            "its interactions are not in order of time": is_before_last(users, held["time"]),
+        }
+        sound = screen(users, held["item"], failures(users, failed))
+        self._log.load(users[sound], held[sound])
+        self._state.kinds.reserve(int(held["kind"].max(initial=0, where=sound)))
+
+    def erase_users(self, users: Indices, covers: Covers) -> None:
+        senders, held = self._log.rows(users)
+        self._log.remove(users, covers(senders, held["time"]))
+
+    def erase_items(self, items: Indices) -> Indices:
+        is_erased = np.zeros(len(self._state.items), np.bool_)
+        is_erased[items] = True
+        senders = self._log.users_with(is_erased)
+        _, held = self._log.rows(senders)
+        covered = held["time"] <= self._state.items.erased_until[held["item"]]
+        self._log.remove(senders, covered)
+        self._state.users.unsaved[senders] = True
+        still_named: Indices = held["item"][~covered]
+        return still_named

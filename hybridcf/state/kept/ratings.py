@@ -1,0 +1,102 @@
+"""How ratings and withdrawals are stored and erased."""
+
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+
+from hybridcf.kernels.compile import Bools, Indices, kernel
+from hybridcf.state.event_index import IndexedEvents
+from hybridcf.state.kept.base import Covers, Kept, Screen, failures, is_before_last
+from hybridcf.state.lists import Entries, ListTable
+from hybridcf.state.state import State
+
+
+class PackedRatings(msgspec.Struct, array_like=True):
+    """One user's little-endian int32 item indices, float32 ratings and float64 times, oldest first."""
+
+    items: bytes
+    values: bytes
+    times: bytes
+
+    def __post_init__(self) -> None:
+        if len(self.items) % 4 or not 2 * len(self.items) == 2 * len(self.values) == len(self.times):
+            raise ValueError("its columns of ratings differ in length")
+
+
+class _KeptInLists(Kept[PackedRatings]):
+    packed_type = PackedRatings
+    needs_own_timeline = False
+
+    def __init__(self, state: State, by_user: ListTable) -> None:
+        self._state = state
+        self._by_user = by_user
+
+    def has_any(self, user: int) -> bool:
+        return self._by_user.lists.length.item(user) > 0
+
+    def pack(self, user: int) -> PackedRatings:
+        return PackedRatings(*(column.tobytes() for column in self._by_user.row(user)))
+
+    def _covered(self, users: Indices, covers: Covers) -> IndexedEvents:
+        held = IndexedEvents(*self._by_user.entries(users))
+        return held.take(covers(held.users, held.times))
+
+    def _screened(
+        self, by_user: Mapping[int, PackedRatings], screen: Screen, scale: tuple[float, float]
+    ) -> IndexedEvents:
+        users = np.repeat(np.fromiter(by_user, np.int32), [len(packed.items) // 4 for packed in by_user.values()])
+        items = np.frombuffer(bytearray().join(packed.items for packed in by_user.values()), np.int32)
+        values = np.frombuffer(bytearray().join(packed.values for packed in by_user.values()), np.float32)
+        times = np.frombuffer(bytearray().join(packed.times for packed in by_user.values()), np.float64)
+        low, high = np.array(scale, np.float32)
+        failed = {
+            "an item's index is out of range or repeated": _is_stray_or_repeated(users, items, len(self._state.items)),
+            "a time is not a finite number": ~np.isfinite(times),
+            "its ratings are not in order of time": is_before_last(users, times),
+            "a rating is off the scale": ~((values >= low) & (values <= high)),
+        }
+        return IndexedEvents.of_ratings(users, items, values, times).take(screen(users, items, failures(users, failed)))
+
+
+class KeptRatings(_KeptInLists):
+    def __init__(self, state: State) -> None:
+        super().__init__(state, state.ratings.by_user)
+
+    def load(self, by_user: Mapping[int, PackedRatings], screen: Screen) -> None:
+        self._state.ratings.load(self._screened(by_user, screen, self._state.rating_range))
+
+    def erase_users(self, users: Indices, covers: Covers) -> None:
+        self._state.ratings.remove(self._covered(users, covers))
+
+    def erase_items(self, items: Indices) -> Indices:
+        self._state.ratings.erase_items(items)
+        return items[self._state.ratings.counts("item")[items] > 0]
+
+
+class KeptWithdrawals(_KeptInLists):
+    def __init__(self, state: State) -> None:
+        super().__init__(state, state.ratings.withdrawn)
+
+    def load(self, by_user: Mapping[int, PackedRatings], screen: Screen) -> None:
+        self._by_user.insert_entries(Entries(*self._screened(by_user, screen, (-np.inf, np.inf))))
+
+    def erase_users(self, users: Indices, covers: Covers) -> None:
+        self._state.ratings.remove_withdrawals(self._covered(users, covers))
+
+    def erase_items(self, items: Indices) -> Indices:
+        held = IndexedEvents(*self._by_user.entries_since(-np.inf))
+        covered = held.times <= self._state.items.erased_until[held.items]
+        self._state.ratings.remove_withdrawals(held.take(covered))
+        return held.items[~covered]
+
+
+@kernel
+def _is_stray_or_repeated(users: Indices, items: Indices, n_items: int) -> Bools:
+    """By rating: whether its item does not exist, or came before in the same user's run."""
+    flags, last_rater = np.ones(len(items), np.bool_), np.full(n_items, -1, np.int32)
+    for k, item in enumerate(items):
+        if 0 <= item < n_items:
+            flags[k] = last_rater[item] == users[k]
+            last_rater[item] = users[k]
+    return flags
