@@ -140,15 +140,19 @@ class Engine:
         with self._lock:
             state = self.state
             experiment = state.experiments.find(str(request.placement))
-            user_id = None if request.user_id is None else str(request.user_id)
-            if user_id is not None and (owner := state.owner_of(user_id)) >= 0:
-                user_id = state.users.id_of(owner)
+            user_id = None if request.user_id is None else self.owner_id(str(request.user_id))
             variant = experiment.variant_for(user_id)
             token = experiment.tokens[variant]
             is_new = user_id is not None and state.experiments.awaits(token, user_id)
         plain = check_request(with_options(fields, experiment.placement.options_of(variant)))
         moment = now if request.timestamp is None else min(now, unix_seconds(request.timestamp))
         return Placed(plain, variant, token, user_id if is_new else None, moment)
+
+    def owner_id(self, user_id: str) -> str:
+        """The id of the user whom a visitor has been merged into. Any other id stands for itself."""
+        with self._lock:
+            owner = self.state.owner_of(user_id)
+            return user_id if owner < 0 else self.state.users.id_of(owner)
 
     def experiment_figures(self) -> list[ExperimentFigures]:
         """It reads every interaction, so a worker calls it in a child."""

@@ -116,6 +116,7 @@ class App(faust.App):
             Loop("lag", worker.ingest.watch, self._health),
             *(Loop(f"source {each.source.name}", each.step, self._health) for each in worker.sources),
             *(Loop(f"lag of {each.source.name}", each.watch, self._health) for each in worker.sources),
+            Loop("load", worker.loads.step, self._health),
             Loop("rows", worker.rows.step, self._health),
             Loop("compaction", worker.compactor.step, self._health, may_take_long=True),
             Loop("shown lists", worker.shown_lists.step, self._health),

@@ -8,6 +8,7 @@ from typing import Self
 from hybridcf.messages.answers import Status
 from hybridcf.warm_up import warm_up
 from worker.background.compaction import Compactor
+from worker.background.load_sharing import LoadSharing
 from worker.background.membership import Membership
 from worker.background.reporting import Reporter
 from worker.background.similarity_refresh import RowRefresher
@@ -41,6 +42,7 @@ class Worker:
         self.quality = LiveQuality(store.settings.rating_range)
         self.replica = Replica(store, topic, pacer, local, self.quality.observe)
         self.membership = Membership(store, self.replica)
+        self.loads = LoadSharing(store, self.membership)
         self.ingest = Ingest(store, cluster, self.replica, self.letters, pacer)
         self.sources: list[SourceRunner] = []
         self.rows = RowRefresher(store, self.replica, self.membership, pacer)

@@ -15,6 +15,7 @@ class Keys:
         self.placement_history = self.named("placement-history")
         self.report = self.named("report")
         self.workers = self.named("workers")
+        self.loads = self.named("loads")
         self.lease = self.named("lease")
         self.reading = self.named("reading")
 

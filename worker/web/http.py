@@ -19,7 +19,7 @@ from worker.runtime.pacing import Pacer
 from worker.runtime.supervisor import Health
 from worker.serving.dispatcher import failure
 from worker.settings import Settings, variable
-from worker.web import access, dashboard
+from worker.web import access, dashboard, merchandising
 from worker.web.asking import answer_body
 from worker.web.bodies import JSON, is_packed, read_body, respond
 from worker.web.overview import overview, update_gauges
@@ -68,6 +68,7 @@ class HttpServer:
                 web.post("/events", self._events),
                 web.get("/openapi.json", self._description),
                 web.get("/api/overview", self._overview),
+                *merchandising.routes(self._loaded),
                 web.get("/", self._dashboard),
                 web.get(r"/dashboard/{name:[a-z-]+\.(?:js|css|svg)}", self._dashboard),
             ]

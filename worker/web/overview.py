@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from confluent_kafka import KafkaException
 from msgspec.structs import replace
-from prometheus_client import REGISTRY
 from redis import RedisError
 
 from hybridcf.engine import Engine
@@ -51,9 +50,9 @@ async def update_gauges(node: Worker) -> None:
     for model in node.replica.engine.model_names:
         metrics.WEIGHTS_VERSION.labels(model).set(node.replica.engine.weights(model).version)
     # A scrape must not wait for a Redis that is known to be away. The figures then stay as they were.
-    if metrics.total(metrics.REDIS_UP) and (rounds := await _unless_away(round_history(node.store, _N_SHOWN))):
+    if metrics.total(metrics.REDIS_UP) and (rounds := await unless_away(round_history(node.store, _N_SHOWN))):
         _set_held_out(rounds)
-    if metrics.total(metrics.REDIS_UP) and (report := await _unless_away(read_report(node.store))):
+    if metrics.total(metrics.REDIS_UP) and (report := await unless_away(read_report(node.store))):
         set_variant_gauges(by_placement(report.experiments))
 
 
@@ -73,11 +72,10 @@ def _set_held_out(rounds: list[StoredRound]) -> None:
 async def overview(node: Worker) -> dict[str, Any]:
     """What the dashboard shows. `tuning` and `n_dead_letters` are None while they cannot be read.
 
-    Counters, lag, latency, memory, quality and `rejects` are this worker's own, since it started.
+    `quality` and `rejects` are this worker's own, since it started. It samples the events of the whole system.
     """
     counting = node.cluster.count_records(qualified(node.store.settings, "dead-letters"))
-    tuning, n_dead_letters = await asyncio.gather(_unless_away(_tuning(node.store)), _unless_away(counting))
-    seconds = sorted(metrics.RECENT_SECONDS)
+    tuning, n_dead_letters = await asyncio.gather(unless_away(_tuning(node.store)), unless_away(counting))
     engine = node.replica.engine
     return {
         "namespace": node.store.settings.namespace,
@@ -88,13 +86,8 @@ async def overview(node: Worker) -> dict[str, Any]:
         "redis_up": bool(metrics.total(metrics.REDIS_UP)),
         "kafka_up": bool(metrics.total(metrics.KAFKA_UP)),
         "workers": len(node.membership.census.applied),
-        "memory_bytes": REGISTRY.get_sample_value("process_resident_memory_bytes"),
-        "lag": metrics.total(metrics.INGEST_LAG),
+        "loads": node.loads.by_worker,
         "status": node.status(),
-        "counters": {"events": metrics.total(metrics.EVENTS), "requests": metrics.total(metrics.REQUESTS)},
-        "latency_ms": {
-            f"p{share}": 1000 * seconds[len(seconds) * share // 100] if seconds else None for share in (50, 99)
-        },
         "quality": node.quality.figures(),
         "n_samples_needed": N_SAMPLES_NEEDED,
         "rejects": list(node.letters.recent),
@@ -116,7 +109,7 @@ def _weights(engine: Engine, model: str) -> dict[str, Any]:
     }
 
 
-async def _unless_away(reading: Awaitable[Found]) -> Found | None:
+async def unless_away(reading: Awaitable[Found]) -> Found | None:
     try:
         return await asyncio.wait_for(reading, _PATIENCE_S)
     except (RedisError, StoreError, KafkaException, TimeoutError):

@@ -203,4 +203,5 @@ def test_metrics_and_the_overview_agree_with_status(wire, worker):
     assert (overview["workers"], overview["redis_up"], overview["kafka_up"]) == (1, True, True)
     assert metric(worker, "hybridcf_ratings") == metric(worker, "hybridcf_events_total", topic="ratings")
     assert metric(worker, "hybridcf_ratings") == status["n_ratings"]
-    assert metric(worker, "hybridcf_request_seconds_count") == overview["counters"]["requests"] > 0
+    assert metric(worker, "hybridcf_request_seconds_count") == metric(worker, "hybridcf_requests_total") > 0
+    assert overview["loads"][overview["worker"]]["memory_bytes"] > 0

@@ -3,28 +3,35 @@
 import dataclasses
 import json
 import math
-import os
 import re
-import shutil
 import time
-from contextlib import contextmanager
 from urllib.request import urlopen
 
 import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
-from selenium import webdriver
-from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
-from selenium.webdriver.support.wait import WebDriverWait
 
 from hybridcf.generated import generate
 from hybridcf.messages.requests import MODEL_NAMES
 from hybridcf.messages.rounds import Metrics, Round
 from hybridcf.models.adaptive.ranking import genes
+from tests.browsing import (
+    choose_model,
+    chromium,
+    count,
+    described,
+    enter,
+    look_up,
+    open_tab,
+    overflowing,
+    phone,
+    text_of,
+    texts_of,
+)
 from tests.commands import ROOT, output_of
-from tests.wire import eventually, is_listening, metric
+from tests.wire import eventually, is_listening, metric, post, post_events
 from worker.cli.connection import connect
 from worker.cli.importing import run_import
 from worker.local import LocalRedis, LocalWorker, free_port
@@ -57,21 +64,7 @@ def worker(new_settings, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium, driver = shutil.which("chromium") or shutil.which("chromium-browser"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        pytest.skip("chromium and chromedriver are not on the PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    for flag in [
-        *flags.split(),
-        "disable-sync",
-        "disable-dev-shm-usage",
-        *(["no-sandbox"] if os.geteuid() == 0 else []),
-    ]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
+    with chromium() as browser:
         yield browser
 
 
@@ -85,45 +78,6 @@ def page(browser, worker):
     return browser
 
 
-def text_of(page, selector, containing=""):
-    def found(_):
-        text = page.find_element(By.CSS_SELECTOR, selector).text
-        return containing in text and text
-
-    return WebDriverWait(page, 60, 0.05, [StaleElementReferenceException]).until(found, f"{selector}: {containing}")
-
-
-def count(page, selector):
-    return len(page.find_elements(By.CSS_SELECTOR, selector))
-
-
-def look_up(page, user_id):
-    box = page.find_element(By.NAME, "user")
-    box.clear()
-    box.send_keys(user_id + "\n")
-    return text_of(page, "#answer aside", user_id.strip())
-
-
-def choose_model(page, model):
-    page.find_element(By.XPATH, f"//*[@id='models']/button[.='{model}']").click()
-
-
-def described(page, selector):
-    """The text of each element, by the name in its title. Folded ones count too."""
-    script = "return [...document.querySelectorAll(arguments[0])].map((each) => [each.title, each.textContent])"
-    return dict(page.execute_script(script, selector))
-
-
-@contextmanager
-def phone(page):
-    screen = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-    try:
-        yield
-    finally:
-        page.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
-
-
 def overview_of(worker):
     return json.load(urlopen(f"{worker.url}/api/overview"))
 
@@ -131,8 +85,10 @@ def overview_of(worker):
 def test_it_shows_the_workers_figures_with_no_error_and_no_outside_asset(page, worker):
     rounds = [entry["round"] for entry in overview_of(worker)["tuning"]["rounds"]]
     assert "Ratings\n5,001" in text_of(page, "#totals")
+    assert not any(page.find_element(By.ID, name).is_displayed() for name in ("welcome", "throughput", "rounds"))
+    text_of(page, "#experiments", "There are no placements yet")
+    open_tab(page, "Operations")
     assert "rating 99 is off the scale" in text_of(page, "#rejects")
-    assert not page.find_element(By.ID, "welcome").is_displayed()
     text_of(page, "#throughput", "0 events")
     for model in MODEL_NAMES:
         choose_model(page, model)
@@ -150,8 +106,10 @@ def test_it_shows_the_workers_figures_with_no_error_and_no_outside_asset(page, w
 def test_weights_signals_and_figures_are_in_plain_words(page, worker, model):
     live = overview_of(worker)["weights"][model]
     choose_model(page, model)
+    open_tab(page, "Users")
     Select(page.find_element(By.NAME, "model")).select_by_visible_text(model)
     look_up(page, "u1")
+    text_of(page, "#answer", f"{model}, weights version")
     weights, signals = described(page, "#weights li"), described(page, "#answer .signals [title]")
     assert sorted(weights) == sorted(live["weights"])
     assert all(text.startswith(live["descriptions"].get(name, name)) for name, text in weights.items())
@@ -163,7 +121,7 @@ def test_weights_signals_and_figures_are_in_plain_words(page, worker, model):
 
 
 def test_a_look_up_explains_the_list_and_keeps_markup_as_text(page):
-    assert look_up(page, MARKUP).count(MARKUP) == 3
+    assert look_up(page, MARKUP).count(MARKUP) == 4
     assert count(page, "#answer ol li") == 10
     assert text_of(page, "#answer .title").endswith(MARKUP)
     assert MARKUP in text_of(page, "#answer .because", "Because of")
@@ -182,29 +140,27 @@ def test_spaces_around_an_id_are_dropped_unless_the_id_has_them(page):
 
 
 def test_nothing_is_cut_off_or_overlaps_on_a_phone(page):
-    overflowing = """
-        return [...document.querySelectorAll("body, main *:not(svg, svg *, input, select)")]
-          .filter((each) => each.checkVisibility() && each.clientWidth && each.scrollWidth > each.clientWidth + 1)
-          .map((each) => each.outerHTML.slice(0, 100))
-    """
     with phone(page):
-        page.refresh()
-        text_of(page, "#rejects", "off the scale")
         look_up(page, MARKUP)
+        assert overflowing(page) == []
+        open_tab(page, "Operations")
+        text_of(page, "#rejects", "off the scale")
         page.find_element(By.TAG_NAME, "summary").click()
         assert count(page, "#rounds .figure") > 0
-        assert page.execute_script(overflowing) == []
+        assert overflowing(page) == []
 
 
-def test_a_second_worker_counts_the_rejects_from_before_its_start(page, worker, tmp_path):
+def test_a_second_worker_shows_the_whole_system(page, worker, tmp_path):
     with LocalWorker(tmp_path, dataclasses.replace(worker.settings, http_port=free_port())) as second:
         text_of(page, "#health", "2 workers")
-        first_name, history = text_of(page, "#namespace"), text_of(page, "#rounds")
+        open_tab(page, "Operations")
+        history = text_of(page, "#rounds")
         page.get(f"{second.url}/")
-        text_of(page, "#health", "2 workers")
-        assert text_of(page, "#namespace") != first_name
-        assert text_of(page, "#rounds") == history
         assert "Ratings\n5,001" in text_of(page, "#totals", "Rejected messages\n1")
+        open_tab(page, "Operations")
+        assert text_of(page, "#rounds") == history
+        assert " MB" in text_of(page, "#workers", overview_of(worker)["worker"])
+        assert count(page, "#workers tbody tr") == 2
         assert "holds 1 from all workers" in text_of(page, "#dead-letters")
         assert text_of(page, "#rejects") == "None on this worker since it started."
 
@@ -214,7 +170,8 @@ def shop(new_settings, tmp_path_factory):
     """A site with no ratings, after a round that has fitted two more questions."""
     settings = new_settings()
     with LocalWorker(tmp_path_factory.mktemp("shop"), settings) as shop, connect(settings, 60) as client:
-        client.register_item("tea", title="Tea" + MARKUP)
+        client.register_item("tea", {MARKUP: MARKUP}, title="Tea" + MARKUP)
+        client.register_item("a,b&c #?", title="Crème Brûlée Torch", available=False)
         steps = [(f"u{k}", item, "view") for k in range(5) for item in ("cup", "tea", "pot", f"gift{k}")]
         steps += [("ann", "cup", "view")] * 10 + [("ann", "tea", "purchase")]
         events = [
@@ -247,20 +204,21 @@ def test_a_site_without_ratings_shows_its_interactions(browser, shop):
     assert "Ratings" not in text_of(browser, "#totals", "Interactions\n31")
     assert metric(shop, "hybridcf_interactions") == 31
     assert not browser.find_element(By.ID, "welcome").is_displayed()
+    open_tab(browser, "Operations")
     assert "rating" not in text_of(browser, "#errors", "wanted item")
 
     about = look_up(browser, "ann")
     assert "11 interactions" in about
     assert "rating" not in about
     assert about.index(f"purchase\nTea{MARKUP}") < about.index("view\ncup")
-    assert about.count("view\ncup") == 7
+    assert about.count("view\ncup") == 10
     assert "rated" not in text_of(browser, "#answer ol", "(purchase)")
     assert "merged into ann" in look_up(browser, "cookie")
     assert count(browser, "main img") == 0
 
 
 def test_every_question_and_figure_has_the_same_plain_words_everywhere(browser, shop):
-    browser.get(f"{shop.url}/")
+    browser.get(f"{shop.url}/#operations")
     assert "are new" in text_of(browser, "#changes", "changed")
     headings = [each.text for each in browser.find_elements(By.CSS_SELECTOR, "#weights summary bdi")]
     assert {"How much each event counts", "Lists for the goal purchase", "Lists with seen items"} < set(headings)
@@ -277,6 +235,79 @@ def test_every_question_and_figure_has_the_same_plain_words_everywhere(browser, 
     assert metric(shop, "hybridcf_held_out_sameness", model="adaptive") == 0.25
     assert metric(shop, "hybridcf_held_out_ndcg", question="purchase") == 0.25
     assert figure_in_words("coverage") in urlopen(f"{shop.url}/metrics").read().decode()
+
+
+def test_a_search_leads_to_an_item_with_its_lists_and_on_to_a_user(browser, shop):
+    browser.get(f"{shop.url}/#items")
+    text_of(browser, "#found", "9 items")
+    enter(browser, "#search input", "TORCH creme")
+    assert "Unavailable" in text_of(browser, "#item", "id a,b&c #?")
+    enter(browser, "#search input", "torch kettle")
+    text_of(browser, "#found", "No title or id has all of torch kettle")
+    enter(browser, "#search input", "gift")
+    text_of(browser, "#found", "5 items")
+    browser.find_element(By.LINK_TEXT, "gift3").click()
+    text_of(browser, "#item h2", "gift3")
+    browser.find_element(By.CSS_SELECTOR, "#together").find_element(By.PARTIAL_LINK_TEXT, "Tea").click()
+    assert text_of(browser, "#item", "id tea").count(MARKUP) == 3
+    for selector, kind in (("#similar a", "similar_items"), ("#together a", "together")):
+        listed = post(shop, kind=kind, item_ids=["tea"], fill=False)["items"]
+        assert texts_of(browser, selector) == [each["item_id"] for each in listed] != []
+    with phone(browser):
+        assert overflowing(browser) == []
+    browser.find_element(By.LINK_TEXT, "ann").click()
+    text_of(browser, "#answer aside", "11 interactions")
+    browser.back()
+    text_of(browser, "#item", "id tea")
+    assert count(browser, "main img") == 0
+
+
+PLACEMENTS = """
+[home.variants.a_rather_long_name_for_the_personal_list]
+share = 0.5
+n = 3
+[home.variants.control]
+share = 0.5
+kind = "trending"
+n = 2
+[cart]
+kind = "together"
+"""
+
+
+def test_a_placement_is_tried_without_counting_and_its_experiment_is_read(browser, shop, tmp_path):
+    (tmp_path / "placements.toml").write_text(PLACEMENTS)
+    output_of("placements", "apply", tmp_path / "placements.toml", settings=shop.settings)
+    browser.get(f"{shop.url}/#overview")
+    assert "too early to tell" in text_of(browser, "#experiments", "control")
+    browser.find_element(By.LINK_TEXT, "Try it").click()
+    text_of(browser, "#variants", "Without a user's id")
+    enter(browser, "#trial [name=user]", "newcomer")
+    text_of(browser, "#variants", "This user's variant")
+    marked = texts_of(browser, ".variant h3:has(.badge) bdi")
+    assert [count(browser, f".variant:nth-child({k}) li") for k in (1, 2)] == [3, 2]
+    with phone(browser):
+        assert overflowing(browser) == []
+    Select(browser.find_element(By.NAME, "placement")).select_by_visible_text("cart")
+    text_of(browser, "#variants", "together needs item_ids")
+    enter(browser, "#trial [name=items]", "cup, pot")
+    assert not {"cup", "pot"} & set(text_of(browser, "#variants", f"Tea{MARKUP}").splitlines())
+
+    shown = [post(shop, user_id=user, placement="home") for user in ["newcomer", *map(str, range(99))]]
+    assert marked == [shown[0]["variant"]]
+    reads = [
+        {"user_id": k, "item_id": "pot", "event": "read", "tracking": answer["tracking"]}
+        for k, answer in enumerate(shown[1:])
+        if answer["variant"] != "control"
+    ]
+    post(shop, kind="status", **post_events(shop, interactions=reads)[1])
+    open_tab(browser, "Overview")
+    assert "Events: read" in text_of(browser, "#experiments", ": better")
+    n_control = str(sum(answer["variant"] == "control" for answer in shown))
+    baseline = texts_of(browser, ".experiment:first-child tr:first-child td")
+    assert baseline == ["control", "50%", n_control, n_control, "0", "0.00", "the baseline"]
+    with phone(browser):
+        assert overflowing(browser) == []
 
 
 @pytest.fixture
@@ -300,6 +331,7 @@ def test_a_new_system_from_its_start_to_its_first_rating_and_an_outage(browser, 
     worker.wait_until_ready()
     welcome = text_of(browser, "#welcome", "hybridcf import")
     assert all(f"{worker.settings.namespace}.{topic}" in welcome for topic in ("interactions", "ratings"))
+    open_tab(browser, "Operations")
     text_of(browser, "#rounds", "No round has ended yet")
 
     with connect(worker.settings, 60) as client:
@@ -307,10 +339,12 @@ def test_a_new_system_from_its_start_to_its_first_rating_and_an_outage(browser, 
     assert "miss" not in text_of(browser, "#errors", "1 wanted item and 1 new rating")
     assert "%" not in text_of(browser, "#quality", "Needs 50 wanted items")
     assert math.isnan(metric(worker, "hybridcf_live_hit_rate", list="model"))
+    open_tab(browser, "Overview")
     assert not browser.find_element(By.ID, "welcome").is_displayed()
 
     redis.kill()
     text_of(browser, "#trouble", "Redis is away")
+    open_tab(browser, "Operations")
     text_of(browser, "#rounds", "cannot be read from Redis")
     text_of(browser, "#convergence", "cannot be read from Redis")
 

@@ -31,3 +31,13 @@ export async function call(path, request) {
     return { trouble: NO_ANSWER };
   }
 }
+
+// The worker's JSON. Any failure but an id that is not found is thrown, as a sentence for the reader.
+export async function fetched(path, request) {
+  const { found, trouble } = await call(path, request);
+  if (trouble) throw new Error(trouble.text);
+  if (found.error && found.error.code !== "not_found") throw new Error(found.error.message);
+  return found;
+}
+
+export const ask = (request) => fetched("requests", request);

@@ -30,6 +30,14 @@ export function table(headings, rows) {
   return html("table", {}, html("thead", {}, head), html("tbody", {}, body));
 }
 
+export function facts(title, values) {
+  const rows = Object.entries(values).map(([name, value]) => [
+    html("dt", {}, theirs(name)),
+    html("dd", {}, theirs(value)),
+  ]);
+  return rows.length > 0 && [html("h4", {}, title), html("dl", {}, rows)];
+}
+
 // A bar whose length is `value` as a share of `largest`, in one colour for a gain and another for a loss.
 export function bar(value, largest) {
   const filled = html("i", { class: value < 0 ? "against" : "for" });
@@ -48,12 +56,26 @@ export function show(node, data, build) {
   fill(node, {}, [build()]);
 }
 
+const latestLoads = new WeakMap();
+
+// Fills `node` with what `load` gives, or with its error. A slow answer never replaces that to a later question.
+export async function fillFrom(node, load) {
+  latestLoads.set(node, load);
+  node.setAttribute("aria-busy", true);
+  const content = await load().catch((error) => empty(error.message));
+  if (latestLoads.get(node) !== load) return;
+  node.replaceChildren();
+  fill(node, {}, [content]).removeAttribute("aria-busy");
+}
+
 function formatter(options) {
   const format = new Intl.NumberFormat("en", options).format;
   return (value) => (Number.isFinite(value) ? format(value).replace("-", "−") : "–");
 }
 
 export const whole = formatter({ maximumFractionDigits: 0 });
+export const amount = formatter({ maximumFractionDigits: 2 });
+export const money = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2, signDisplay: "negative" });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const rough = formatter({ maximumSignificantDigits: 3 });
 export const precise = formatter({ maximumSignificantDigits: 5 });
@@ -61,12 +83,14 @@ export const fixed = formatter({ minimumFractionDigits: 3, maximumFractionDigits
 export const signed = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2, signDisplay: "exceptZero" });
 export const change = formatter({ minimumFractionDigits: 3, maximumFractionDigits: 3, signDisplay: "exceptZero" });
 export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
+export const points = formatter({ minimumFractionDigits: 1, maximumFractionDigits: 1, signDisplay: "exceptZero" });
 export const counted = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
 
 export function moment(seconds) {
   const date = new Date(1000 * seconds);
-  const day = date.toLocaleDateString("en-GB", { day: "numeric", month: "short" });
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  const day = date.toLocaleDateString("en-GB", { day: "numeric", month: "short", year });
   return html("time", { datetime: date.toISOString() }, `${day}, ${clock(seconds)}`);
 }

@@ -1,79 +1,48 @@
-// The box that asks for a user's profile, latest interactions and explained list.
+// The page for one user: their profile and timeline, beside their explained list.
 
-import { call } from "./api.js";
-import { badge, bar, byId, counted, empty, fixed, html, moment, rough, show, signed, theirs } from "./elements.js";
+import { ask, fetched } from "./api.js";
+import {
+  amount, badge, bar, byId, counted, empty, facts, fillFrom, fixed, html, moment, rough, show, signed, theirs,
+} from "./elements.js";
+import { itemLink, link, submitsTo } from "./pages.js";
 
 const N_REASONS = 3;
 const N_SIGNALS = 3;
-const N_LATEST = 8;
-const LARGEST_OFFSET = 100000;
 const form = byId("lookup");
-let nAsked = 0;
+let chosenModel;
 
 export function offerModels(byName) {
   const names = Object.keys(byName);
-  show(form.elements.model, names, () => names.map((name) => html("option", {}, name)));
-}
-
-async function ask(request) {
-  const { found, trouble } = await call("requests", { request_id: "dashboard", ...request });
-  if (trouble) throw new Error(trouble.text);
-  if (found.error && found.error.code !== "not_found") throw new Error(found.error.message);
-  return found;
+  show(form.elements.model, names, () => names.map((name) => html("option", name === chosenModel ? { selected: "" } : {}, name)));
 }
 
 // Spaces around a pasted id are dropped, unless somebody's id really has them.
-async function findUser(typed) {
+export async function findUser(typed) {
   const { user_data } = await ask({ kind: "user_data", user_id: typed, n: 1 });
   const trimmed = typed.trim();
   return user_data || !trimmed || trimmed === typed ? [typed, user_data] : findUser(trimmed);
 }
 
-// A user's data is paged from the oldest, and names items by id alone.
-async function latestInteractions(user_id, total) {
-  const offset = Math.max(total - N_LATEST, 0);
-  if (!total || offset > LARGEST_OFFSET) return [];
-  const { user_data } = await ask({ kind: "user_data", user_id, n: N_LATEST, offset });
-  return Promise.all((user_data?.interactions ?? []).reverse().map(async (each) => {
-    const { item } = await ask({ kind: "item", item_id: each.item_id });
-    return { ...each, title: item?.title };
-  }));
-}
-
-async function lookUp() {
-  const own = ++nAsked;
-  const model = form.elements.model.value || null;
-  const answer = byId("answer");
-  answer.setAttribute("aria-busy", true);
-  let content;
-  try {
-    const [user_id, data] = await findUser(form.elements.user.value);
+export function showUser({ user, model }) {
+  form.elements.user.value = user ?? "";
+  chosenModel = model;
+  if (model) form.elements.model.value = model;
+  fillFrom(byId("answer"), async () => {
+    if (!user) return empty("Give a user's id, or follow one from ", link("items", {}, "an item's page"), ".");
+    const [user_id, data] = await findUser(user);
     const [{ profile }, latest, list] = await Promise.all([
       ask({ kind: "profile", user_id }),
-      latestInteractions(user_id, data?.n_interactions ?? 0),
+      fetched("api/timeline", { user_id }),
       ask({ user_id, model, explain: true }),
     ]);
-    content = [html("aside", {}, html("h3", {}, theirs(user_id)), about(data, profile), timeline(latest)), items(list)];
-  } catch (error) {
-    content = [empty(error.message)];
-  }
-  if (own !== nAsked) return;
-  answer.replaceChildren(...content);
-  answer.removeAttribute("aria-busy");
-}
-
-function facts(title, values) {
-  const rows = Object.entries(values).map(([name, value]) => [
-    html("dt", {}, theirs(name)),
-    html("dd", {}, theirs(value)),
-  ]);
-  return rows.length > 0 && [html("h4", {}, title), html("dl", {}, rows)];
+    return [html("aside", {}, html("h3", {}, theirs(user_id)), about(data, profile), timeline(latest)), items(list)];
+  });
 }
 
 function about(data, profile) {
   const note = (...text) => html("p", { class: "muted" }, text);
   if (!data) return note("Nobody has this id. The list is a newcomer's.");
-  if (data.merged_into != null) return note("This visitor was merged into ", theirs(data.merged_into), ".");
+  if (data.merged_into != null) return note("This visitor was merged into ", link("users", { user: data.merged_into }, theirs(data.merged_into)), ".");
   const counts = [
     data.n_interactions && counted(data.n_interactions, "interaction"),
     profile?.n_ratings && `${counted(profile.n_ratings, "rating")}, ${rough(profile.mean_rating)} on average`,
@@ -85,12 +54,12 @@ function about(data, profile) {
   ];
 }
 
-function timeline(interactions) {
-  const rows = interactions.map((each) => [
-    html("dt", {}, theirs(each.event)),
-    html("dd", {}, theirs(each.title || each.item_id), html("small", {}, moment(each.timestamp))),
+function timeline(events) {
+  const rows = events.map((each) => [
+    html("dt", {}, theirs(each.event), each.value != null && ` ${amount(each.value)}`),
+    html("dd", {}, itemLink(each), html("small", {}, moment(each.timestamp))),
   ]);
-  return rows.length > 0 && [html("h4", {}, "Latest interactions"), html("dl", {}, rows)];
+  return rows.length > 0 && [html("h4", {}, "Timeline, newest first"), html("dl", {}, rows)];
 }
 
 function items(list) {
@@ -102,13 +71,13 @@ function items(list) {
     "div",
     {},
     html("p", { class: "muted" }, source, ` ${list.model}, weights version ${list.weights_version}`),
-    html("ol", {}, list.items.map((item) => html(
+    html("ol", { class: "explained" }, list.items.map((item) => html(
       "li",
       {},
       html(
         "div",
         {},
-        html("strong", { class: "title" }, theirs(item.title || item.item_id)),
+        html("strong", { class: "title" }, itemLink(item)),
         " ",
         html("span", { class: "muted" }, item.title && ["id ", theirs(item.item_id), " · "], `score ${fixed(item.score)}`),
         reasons(item.because?.items ?? []),
@@ -141,8 +110,5 @@ function signals(parts, largest, descriptions) {
   ]));
 }
 
-form.addEventListener("submit", (event) => {
-  event.preventDefault();
-  lookUp();
-});
-form.elements.model.addEventListener("change", () => form.elements.user.value && lookUp());
+submitsTo(form, "users");
+form.elements.model.addEventListener("change", () => form.elements.user.value && form.requestSubmit());
