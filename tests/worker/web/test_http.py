@@ -3,17 +3,34 @@
 import gzip
 import json
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import msgpack
 import pytest
+from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
 from hybridcf.client import Client
 from hybridcf.messages.http import HTTP_ERRORS
+from hybridcf.messages.kinds import KINDS, LIST_KINDS
 from tests.commands import ROOT
 from tests.wire import JSON, MSGPACK, Wire, eventually, fetch, metric, post, post_events
 from worker.local import LocalWorker
+
+SCHEMATHESIS = """
+seed = 1
+suppress-health-check = ["all"]
+generation = { max-examples = 40, database = "none" }
+# The schemas give the shape alone, so the worker may refuse more than they do.
+checks.positive_data_acceptance.enabled = false
+
+# An array gets 200, with the error of a bad request in its place.
+[[operations]]
+include-path = "/requests"
+checks.negative_data_rejection.enabled = false
+"""
 
 
 @pytest.fixture(scope="module")
@@ -168,3 +185,30 @@ def test_the_docs_give_every_error_with_its_status():
     rows = [line.split(" | ") for line in (ROOT / "docs/http.md").read_text().splitlines() if line[2:5].isdigit()]
     documented = {code.strip("` "): int(status[2:]) for status, codes, *_ in rows for code in codes.split(",")}
     assert documented == {code: error.status for code, error in HTTP_ERRORS.items()}
+
+
+def test_a_full_answer_of_every_kind_fits_the_description(worker):
+    shoppers = [f"shopper-{k}" for k in range(3)]
+    basket = [view(user_id, item_id, event="cart") for user_id in shoppers for item_id in ("stove", "pan", user_id)]
+    after = send(worker, interactions=basket, ratings=[{"user_id": "shopper-0", "item_id": "pan", "rating": 4}])
+    subjects = {"user_id": "shopper-0", "item_id": "stove", "item_ids": ["stove"]}
+    requests = [
+        {"kind": name, "after": after, "explain": name in LIST_KINDS}
+        | {field: subjects[field] for field in kind.needs + kind.needs_one_of[:1]}
+        for name, kind in KINDS.items()
+    ]
+    answers = ask_all(worker, requests)[1]
+    assert [answer for answer in answers if "error" in answer] == []
+    description = json.loads(fetch(worker, "/openapi.json")[1])
+    for name, messages in {"Request": requests, "Answer": answers}.items():
+        validator = Draft202012Validator(description | {"$ref": f"#/components/schemas/{name}"})
+        for message in messages:
+            validator.validate(message)
+
+
+def test_schemathesis_finds_no_answer_that_breaks_the_description(worker, tmp_path):
+    (tmp_path / "schemathesis.toml").write_text(SCHEMATHESIS)
+    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{worker.url}/openapi.json"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-2000:]
+    assert "Tested: 2" in result.stdout
