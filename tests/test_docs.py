@@ -1,44 +1,45 @@
 """Runs the `sh` and `python` blocks of the README and the docs, against a worker that serves a generated catalogue.
 
 A block under `<!-- tested in PATH -->` is left to that test, and one under `<!-- needs Docker -->` is not run.
+The tutorial and the recipes are left to test_tutorial.py.
 """
 
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 from rich.console import Console
 
 from hybridcf.generated import generate
-from tests.commands import HYBRIDCF, ROOT, environment
+from tests.commands import ROOT
+from tests.pages import BLOCK, WALKTHROUGH, blocks_of, in_shell, pointed_at, readers_environment
+from tests.wire import eventually
 from worker.cli.connection import connect
 from worker.cli.importing import run_import
 from worker.local import LocalWorker
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^(?:<!-- ([^\n]*?) -->\n+)?```(\w*)\n(.*?)^```$", re.M | re.S)
+REFERENCE = [page for page in PAGES if page not in WALKTHROUGH]
 RUN, NOT_RUN = {"sh", "python"}, {"text", "json", "csv", "tsv", "yaml", "math", "mermaid"}
-
-
-class Block(NamedTuple):
-    note: str
-    language: str
-    text: str
-
-
-def blocks_of(page):
-    return [Block(*found) for found in BLOCK.findall(page.read_text())]
 
 
 def runnable(page):
     return [block for block in blocks_of(page) if block.language in RUN and not block.note]
+
+
+def messages_in(text):
+    """The JSON values of a text, one after another."""
+    messages, rest = [], text.strip()
+    while rest:
+        message, end = json.JSONDecoder().raw_decode(rest)
+        messages.append(message)
+        rest = rest[end:].lstrip()
+    return messages
 
 
 def named(pages):
@@ -57,29 +58,18 @@ def served(new_settings, tmp_path_factory):
 @pytest.fixture
 def run_blocks(served, tmp_path):
     """Runs blocks in order in one folder, as one program so that they share variables. Returns what they print."""
-    programs, folder = tmp_path / "bin", tmp_path / "work"
-    programs.mkdir()
-    folder.mkdir()
-    for name, command in {"hybridcf": HYBRIDCF, "python": [sys.executable]}.items():
-        (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
-        (programs / name).chmod(0o755)
+    (folder := tmp_path / "work").mkdir()
+    variables = readers_environment(served, tmp_path / "bin")
     if data := os.environ.get("HYBRIDCF_TEST_DATA"):
         for path in Path(data).iterdir():
             (folder / path.name).symlink_to(path)
-    addresses = {
-        "127.0.0.1:9092": served.kafka,
-        "redis://127.0.0.1:6379/0": served.redis,
-        "127.0.0.1:6066": f"127.0.0.1:{served.http_port}",
-    }
 
     def run(blocks):
         steps = ["import subprocess"]
         for block in blocks:
-            text = re.sub("|".join(map(re.escape, addresses)), lambda found: addresses[found[0]], block.text)
-            shell = ["bash", "-euo", "pipefail", "-c", text]
-            steps.append(text if block.language == "python" else f"subprocess.run({shell!r}, check=True)")
+            text = pointed_at(served, block.text)
+            steps.append(text if block.language == "python" else f"subprocess.run({in_shell(text)!r}, check=True)")
         (folder / "page.py").write_text("\n".join(steps))
-        variables = environment(served, PATH=f"{programs}{os.pathsep}{os.environ['PATH']}")
         result = subprocess.run(
             [sys.executable, "-u", "page.py"], cwd=folder, env=variables, capture_output=True, text=True, timeout=300
         )
@@ -89,7 +79,7 @@ def run_blocks(served, tmp_path):
     return run
 
 
-@named([page for page in PAGES if runnable(page)])
+@named([page for page in REFERENCE if runnable(page)])
 def test_the_snippets_run(page, run_blocks):
     absent = [tool for tool in ("kcat", "curl", "redis-cli") if not shutil.which(tool)]
     absent += [] if os.environ.get("HYBRIDCF_TEST_DATA") else ["ml-100k"]
@@ -108,18 +98,32 @@ def test_kcat_publishes_a_rating_and_gets_a_recommendation(run_blocks):
     assert all(each["title"] and each["item_id"] != "i7" for each in answer["items"])
 
 
-@named(PAGES)
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_the_readme_opens_with_an_event_going_in_and_a_list_coming_out(run_blocks):
+    calls, shown = blocks_of(PAGES[0])[:2]
+
+    def personal():
+        """The calls pass no `after`, so on a busy machine the first list can overtake its event."""
+        printed = messages_in(run_blocks([calls]))
+        return printed[-1]["source"] == "personal" and printed
+
+    (receipt, answer), (shown_receipt, shown_answer) = eventually(personal), messages_in(shown.text)
+    assert receipt["after"][0]["topic"] == shown_receipt["after"][0]["topic"]
+    assert list(answer) == list(shown_answer)
+    assert list(map(list, answer["items"])) == list(map(list, shown_answer["items"]))
+    assert "i7" not in [each["item_id"] for each in answer["items"]]
+
+
+@named(REFERENCE)
 def test_every_other_block_is_accounted_for(page):
-    for note, language, text in blocks_of(page):
+    for _, note, language, text in blocks_of(page):
         assert language in RUN | NOT_RUN, f"Label this block as one of {RUN | NOT_RUN}:\n{text}"
         if note == "needs Docker":
             assert "docker" in text
         elif note:
             assert (ROOT / note.removeprefix("tested in ")).is_file(), note
         if language == "json":
-            rest = text.strip()
-            while rest:
-                rest = rest[json.JSONDecoder().raw_decode(rest)[1] :].lstrip()
+            assert messages_in(text)
 
 
 @named(PAGES)
