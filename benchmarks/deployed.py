@@ -74,7 +74,7 @@ class Deployment:
     """The workers of one namespace."""
 
     def __init__(self, stack: LocalStack, settings: Settings, n_workers: int, cleanup: ExitStack) -> None:
-        self.settings, self._keys = settings, Keys(settings.namespace)
+        self.settings, self._keys = settings, Keys(settings)
         self.workers = [
             cleanup.enter_context(LocalWorker(stack.folder / f"{settings.namespace}-{n}", _on_free_port(settings)))
             for n in range(n_workers)

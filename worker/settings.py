@@ -13,6 +13,7 @@ from hybridcf.messages.rounds import DEFAULT_BUDGET_S
 
 # No dot or colon: they end the namespace in topic names and Redis keys, so "a" could reach into "a.b".
 NAMESPACE_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
+REDIS_SCHEME = re.compile(r"(?:unix|rediss?(?:\+(?P<kind>cluster|sentinel))?)://")
 MIN_TOKEN_LENGTH = 16
 CHOICES = {
     "kafka_security_protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
@@ -41,7 +42,9 @@ class Settings:
 
     kafka: str = _setting("127.0.0.1:9092", "Kafka's bootstrap servers, separated by commas.")
     redis: str = _setting(
-        "redis://127.0.0.1:6379/0", "Redis's URL. Use rediss://:PASSWORD@HOST for TLS and a password.", secret=True
+        "redis://127.0.0.1:6379/0",
+        "Redis's URL. Use rediss://:PASSWORD@HOST for TLS and a password. Also redis+cluster:// and redis+sentinel://.",
+        secret=True,
     )
     namespace: str = _setting("hybridcf", "The start of every topic, consumer group and Redis key.")
 
@@ -88,7 +91,7 @@ class Settings:
             _require(getattr(self, name) in choices, name, f"one of {', '.join(choices)}")
         _require(bool(self.kafka.strip()), "kafka", "HOST:PORT, such as 127.0.0.1:9092")
         _require(
-            self.redis.startswith(("redis://", "rediss://", "unix://")),
+            REDIS_SCHEME.match(self.redis) is not None,
             "redis",
             "a URL such as redis://127.0.0.1:6379/0",
         )
@@ -129,6 +132,12 @@ class Settings:
             self.kafka_cert_file,
             self.kafka_key_file,
         )
+
+    @property
+    def redis_kind(self) -> str:
+        """One of "single", "cluster" and "sentinel"."""
+        scheme = REDIS_SCHEME.match(self.redis)
+        return (scheme and scheme["kind"]) or "single"
 
     @property
     def rating_range(self) -> tuple[float, float]:

@@ -110,12 +110,11 @@ def test_a_rolling_upgrade_waits_for_the_old_worker_which_stops_cleanly_if_it_co
     assert len(with_store(system.settings, Store.census).applied) == 2
     assert not with_store(system.settings, Store.raise_format)
 
-    # The new worker compacts in format 1, and the old one starts from that. A heartbeat holds the format meanwhile.
+    # The old worker starts from what the new one has stored. A heartbeat holds the format meanwhile.
     system.stored.hset(system.key("workers"), "an-old-worker", f"{2**40} {2**50}")
     old.stop()
     system.traffic.send(500)
     system.wire.ask(kind="status")
-    eventually(lambda: not system.stored.exists(system.key("journal")))
     old.start()
     system.stored.hdel(system.key("workers"), "an-old-worker")
     system.verify()
@@ -170,7 +169,7 @@ def test_interactions_and_merges_wait_in_kafka_for_the_last_old_worker_and_then_
     assert stored_format(system) == NEWEST_FORMAT
 
 
-def test_an_old_worker_that_was_starting_applies_and_compacts_nothing_beyond_the_upgrade(system):
+def test_an_old_worker_that_was_starting_applies_nothing_beyond_the_upgrade_and_cannot_compact(system):
     async def upgrade(store):
         await store.census("a-new-worker")
         assert await store.raise_format()
@@ -187,8 +186,7 @@ def test_an_old_worker_that_was_starting_applies_and_compacts_nothing_beyond_the
         before_upgrade = with_store(system.settings, Store.head).last
         with_store(system.settings, upgrade)
         printed, _ = starting.communicate("\n")
-    assert printed == f"stopped at {before_upgrade}\ncompacted True\n"
-    assert with_store(system.settings, Store.head).compacted == before_upgrade
+    assert printed == f"stopped at {before_upgrade}\ncompacted False\n"
     new = system.add_worker(SabotagedWorker)
     new.start()
     system.traffic.send(300)

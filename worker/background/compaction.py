@@ -12,14 +12,13 @@ from hybridcf.engine import Engine
 from hybridcf.errors import RequestError
 from hybridcf.messages.encoding import encode
 from hybridcf.messages.events import Side
-from hybridcf.persistence.records import TABLES
 from worker.background.membership import Membership
 from worker.replica.follower import Replica
 from worker.replica.local_state import LocalState
 from worker.runtime.fork import ChildError, StreamingChild
 from worker.runtime.pacing import Backlog
 from worker.store import Head, Store, number
-from worker.store.compaction import Extent, Write, in_chunks, stage_and_commit
+from worker.store.compaction import Extent, Write, in_chunks, tend, write_and_commit
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +29,7 @@ OVERDUE_S = 20.0
 # A worker that is still behind a compaction by then has to reload.
 FOLLOWERS_S = 10.0
 CHUNK_TIMEOUT_S = 300.0
+TEND_EVERY_S = 2.0
 # Seconds of rest for each second that a compaction took.
 REST_PER_SECOND = 4
 _DIRECTORIES = {"users": "user-ids", "items": "item-ids"}
@@ -84,9 +84,9 @@ async def compact(store: Store, local: LocalState, head: Head) -> bool:
         local.begin_compaction()
         n_users, n_items = (len(local.engine.ids(side)) for side in ("user", "item"))
         extent = Extent(local.position, dict(local.offsets), n_users, n_items)
-        child = StreamingChild(lambda: in_chunks(_writes(local, head)), niceness=5)
+        child = StreamingChild(lambda: in_chunks(store.keys, _writes(local, head)), niceness=5)
     with child:
-        is_committed = await stage_and_commit(store, head, TABLES, child.results(CHUNK_TIMEOUT_S), extent)
+        is_committed = await write_and_commit(store, head, child.results(CHUNK_TIMEOUT_S), extent)
     if is_committed:
         local.end_compaction(number(extent.position))
     return is_committed
@@ -99,6 +99,7 @@ class Compactor:
         self._membership = membership
         self._backlog = backlog
         self._not_before = 0.0
+        self._tended_at = 0.0
         # The compaction that the other workers have yet to reach, and since when the trim has waited for them.
         self._awaited = ""
         self._awaited_since = 0.0
@@ -106,9 +107,11 @@ class Compactor:
     async def step(self) -> None:
         await asyncio.sleep(0.1)
         seen = self._membership.head
-        if not self._membership.is_leader or self._replica.is_reloading or seen is None or seen.trimmed == seen.last:
+        if not self._membership.is_leader or self._replica.is_reloading or seen is None:
             return
-        if seen.trimmed == seen.compacted and not self._is_due():
+        if time.monotonic() - self._tended_at > TEND_EVERY_S:
+            await self._tend()
+        if seen.trimmed == seen.last or (seen.trimmed == seen.compacted and not self._is_due()):
             return
         if (head := await self._store.head()) is None:
             return
@@ -116,6 +119,10 @@ class Compactor:
             await self._trim(head)
         elif self._is_due() and (self._membership.untrimmed_s > OVERDUE_S or not await self._store.is_being_read()):
             await self._compact(head)
+
+    async def _tend(self) -> None:
+        await tend(self._store)
+        self._tended_at = time.monotonic()
 
     def _is_due(self) -> bool:
         now = time.monotonic()
@@ -133,6 +140,7 @@ class Compactor:
         slowest = min(self._membership.census.applied.values(), default=0)
         is_needed = slowest < number(head.compacted) or await self._store.is_being_read()
         if not is_needed or time.monotonic() - self._awaited_since > FOLLOWERS_S:
+            await self._tend()
             await self._store.trim(head.compacted)
 
     async def _compact(self, head: Head) -> None:

@@ -52,8 +52,10 @@ class Membership:
         # A worker that has stopped following the journal cannot compact it, so it lets its lease run out.
         is_behind = self.head is not None and applied < number(self.head.last)
         is_stuck = is_behind and started - self._replica.changed_at > LEASE_S
+        # Only an older worker can compact an older format.
+        can_lead = not is_stuck and self._store.format == NEWEST_FORMAT
         try:
-            self.census = await self._store.census(self.worker_id, applied, bid=not is_stuck)
+            self.census = await self._store.census(self.worker_id, applied, bid=can_lead)
             head = await self._store.head()
             await self._raise_format_when_all_read_it()
             if started - self._memory_at > _MEMORY_EVERY_S:

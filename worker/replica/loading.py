@@ -11,7 +11,10 @@ from worker.runtime.memory import release_freed
 from worker.runtime.pacing import Pacer
 from worker.settings import Settings, variable
 from worker.store import DamageError, Head, Store, StoreError, explained, number
+from worker.store.compaction import tend
+from worker.store.errors import SnapshotGoneError
 from worker.store.journal import Stored
+from worker.store.snapshot import Snapshot
 from worker.store.weights import live_weights
 
 log = logging.getLogger(__name__)
@@ -32,27 +35,37 @@ async def load(store: Store, pacer: Pacer) -> LocalState | None:
             try:
                 return await _load(store, head, pacer)
             except DamagedRecordError as error:
-                raise DamageError(store.keys.named(error.table), error.field, error.reason) from None
+                raise DamageError(store.keys.holding(error.table, error.field), error.field, error.reason) from None
+            except SnapshotGoneError:
+                await tend(store)
             except DivergedError:
                 failed_from.append(head.compacted)
                 log.info("Redis changed while it was being read. Reading it again.")
         await asyncio.sleep(0.1)
 
 
-async def _load(store: Store, head: Head, pacer: Pacer) -> LocalState:
-    tables = {name: await store.table(name) for name in (*TABLES, ITEM_IDS)}
-    if (latest := await store.head()) is None or latest.compacted != head.compacted:
+async def _read_records(store: Store, head: Head) -> LocalState:
+    snapshot = Snapshot(store, head)
+    tables = {name: await snapshot.table(name) for name in (*TABLES, ITEM_IDS)}
+    # In format 1 a compaction keeps no former values.
+    if (latest := await store.head()) is None or (head.generation == 0 and latest.compacted != head.compacted):
         raise DivergedError
-    building = asyncio.create_task(asyncio.to_thread(LocalState, store.settings, head, tables))
-    del tables
+    return await asyncio.to_thread(LocalState, store.settings, head, tables)
+
+
+async def _load(store: Store, head: Head, pacer: Pacer) -> LocalState:
+    building = asyncio.create_task(_read_records(store, head))
     # The journal is collected meanwhile, so that no trim can overtake a long load.
     collected: list[Stored] = []
-    while not (await asyncio.wait([building], timeout=0.5))[0]:
-        while found := await store.read(collected[-1].position if collected else head.compacted):
-            collected += found
+    try:
+        while not (await asyncio.wait([building], timeout=0.5))[0]:
+            while found := await store.read(collected[-1].position if collected else head.compacted):
+                collected += found
+    finally:
+        building.cancel()
     local = building.result()
     await asyncio.to_thread(release_freed)
-    while collected or number(local.position) < number(latest.last):
+    while collected or number(local.position) < number(head.last):
         found, collected = collected or await store.read(local.position), []
         if not found:
             raise DivergedError

@@ -36,6 +36,7 @@ class LocalState:
         )
         self.records = Records(self.engine)
         self.records.load(tables, head.n_indices)
+        self.loaded_from = head
         self.position = head.compacted
         self.offsets: dict[str, int] = dict(head.compacted_offsets)
         self.n_events = 0

@@ -1,19 +1,14 @@
-"""The connection to Redis: which errors can pass, how it follows a failover, and what to tell the operator."""
+"""Errors of Redis: which of them can pass, and what to tell the operator."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 from urllib.parse import urlsplit
-from weakref import WeakSet
 
-import redis.asyncio
 from redis import RedisError, exceptions
+from redis.asyncio.sentinel import MasterNotFoundError
 
-from worker.settings import Settings, SettingsError, variable
-from worker.store.errors import StoreError
-
-# No retries: each caller knows whether its write may be repeated.
-_OPTIONS: dict[str, Any] = {"protocol": 2, "retry": None, "socket_connect_timeout": 2, "socket_timeout": 5}
+from worker.settings import Settings, variable
+from worker.store.errors import InterruptedReadError, ShardsApartError, SnapshotGoneError, StoreError
 
 _DENIALS = (exceptions.AuthenticationError, exceptions.AuthorizationError, exceptions.NoPermissionError)
 _OUTAGES = (
@@ -21,9 +16,11 @@ _OUTAGES = (
     exceptions.TimeoutError,
     exceptions.OutOfMemoryError,
     exceptions.ReadOnlyError,
-    exceptions.MasterDownError,
+    exceptions.ClusterError,  # This covers a cluster that is down, and a replica without its primary.
     exceptions.TryAgainError,
-    exceptions.NoScriptError,  # A failover came between loading a script and running it.
+    InterruptedReadError,
+    ShardsApartError,
+    SnapshotGoneError,
 )
 # A slow script, a full disk, too few replicas, a read that a failover ended, and a replica without its primary.
 # redis-py has no class for these, except for the last in its later versions.
@@ -37,59 +34,23 @@ def is_outage(error: Exception) -> bool:
     return isinstance(error, _OUTAGES) or str(error).startswith(_OUTAGE_CODES)
 
 
-class _Pool(redis.asyncio.ConnectionPool):
-    """A pool that can have every connection made anew before its next use."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self.trusted: WeakSet[Any] = WeakSet()
-
-    async def ensure_connection(self, connection: Any) -> None:
-        if connection not in self.trusted:
-            await connection.disconnect()
-            self.trusted.add(connection)
-        await super().ensure_connection(connection)
-
-
-class _Client(redis.asyncio.Redis):
-    """After a failover the address leads to a new primary, while open connections still lead to the old one.
-
-    Reads go on working there. So an outage on any connection ends the trust in all of them.
-    """
-
-    connection_pool: _Pool
-
-    async def execute_command(self, *arguments: Any, **options: Any) -> Any:
-        try:
-            return await super().execute_command(*arguments, **options)  # type: ignore[no-untyped-call]
-        except RedisError as error:
-            if is_outage(error) and not isinstance(error, exceptions.OutOfMemoryError):
-                self.connection_pool.trusted.clear()
-            raise
-
-
-def connect(settings: Settings) -> Any:
-    """An asyncio client. It is `Any` because redis-py types each reply as a union of its sync and async forms."""
-    try:
-        return _Client.from_pool(_Pool.from_url(settings.redis, **_OPTIONS))
-    except ValueError:
-        # The library's message can quote a piece of the password.
-        raise SettingsError(
-            f"{variable('redis')} is not a valid URL. Percent-encode any '/', '#' or '?' in its password."
-        ) from None
-
-
 def explain(settings: Settings, error: RedisError) -> StoreError:
     """One line that names the cause and says what to do, and never holds the password."""
     match error:
         case _ if isinstance(error, _DENIALS):
             advice = f"Check the user and password in {variable('redis')}. docs/redis.md lists the rights it needs."
+        case MasterNotFoundError():
+            advice = f"Check the Sentinels' addresses, their password and the primary's name in {variable('redis')}."
+        case ShardsApartError():
+            advice = "Restore every shard from backups that were taken together, or import an export."
         case exceptions.ConnectionError() | exceptions.TimeoutError():
             advice = f"Start it (`hybridcf dev` runs one), or correct {variable('redis')}."
         case exceptions.ReadOnlyError() | exceptions.MasterDownError():
             advice = f"It is a replica. Point {variable('redis')} at the primary."
-        case exceptions.ClusterCrossSlotError() | exceptions.AskError() | exceptions.ClusterDownError():
-            advice = f"Redis Cluster is not supported. Point {variable('redis')} at a single Redis."
+        case exceptions.ClusterCrossSlotError() | exceptions.AskError():
+            advice = f"It is a node of a cluster. Begin {variable('redis')} with redis+cluster://."
+        case _ if "cluster support disabled" in str(error):
+            advice = f"It is no cluster. Take +cluster out of {variable('redis')}."
         case _ if is_outage(error):
             advice = "Try again when that is mended."
         case _:

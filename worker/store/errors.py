@@ -1,9 +1,10 @@
-"""The errors that stop a worker or a command because of what Redis is, or what it holds."""
+"""The errors that hold up or stop a worker or a command because of what Redis is, or what it holds."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import msgspec
+from redis import RedisError
 
 from hybridcf.errors import HybridcfError
 
@@ -12,6 +13,18 @@ _REPAIR = "Stop the workers and run `hybridcf repair` to set it aside, or restor
 
 class StoreError(HybridcfError):
     """Redis is away, or holds something that this worker must not touch."""
+
+
+class SnapshotGoneError(RedisError):
+    """The compaction that was being read has been retired, or a shard has lost it."""
+
+
+class InterruptedReadError(RedisError):
+    """What has been read of a hash so far cannot be continued."""
+
+
+class ShardsApartError(RedisError):
+    """The shards of a cluster hold no compaction in common. It passes if the one that lost its data gets it back."""
 
 
 class DamageError(StoreError):

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 import msgspec
@@ -18,10 +18,10 @@ Position = Annotated[str, msgspec.Meta(pattern=r"^\d+-\d+$")]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 _ADVICE = "The head cannot be set aside. Correct that field, or restore Redis from a backup."
-_STORED_NAMES = {"compacted": "folded", "compacted_offsets": "folded_offsets"}
+_NAMES_IN_FORMAT_1 = {"compacted": "folded", "compacted_offsets": "folded_offsets"}
 
 
-class Head(msgspec.Struct, frozen=True, omit_defaults=True, rename=_STORED_NAMES):
+class Head(msgspec.Struct, frozen=True):
     format: Annotated[int, msgspec.Meta(ge=1)]
     rating_min: float
     rating_max: float
@@ -35,6 +35,8 @@ class Head(msgspec.Struct, frozen=True, omit_defaults=True, rename=_STORED_NAMES
     # How many indices the directories of ids cover.
     n_user_ids: Count = 0
     n_item_ids: Count = 0
+    # The generation of the parts that holds those records.
+    generation: Count = 0
 
     @classmethod
     def new(cls, settings: Settings) -> "Head":
@@ -51,7 +53,7 @@ class Head(msgspec.Struct, frozen=True, omit_defaults=True, rename=_STORED_NAMES
             require_readable(int(text["format"]))
         values = {}
         for field in msgspec.structs.fields(cls):
-            name = field.encode_name
+            name = _NAMES_IN_FORMAT_1.get(field.name, field.name) if text.get("format") == "1" else field.name
             with damage_named(key, name, _ADVICE):
                 if name in text:
                     value = json.loads(text[name]) if field.name == "compacted_offsets" else text[name]
@@ -59,6 +61,11 @@ class Head(msgspec.Struct, frozen=True, omit_defaults=True, rename=_STORED_NAMES
                 elif field.required:
                     raise ValueError("it is missing")
         return cls(**values)
+
+    def stored(self, names: Iterable[str] | None = None) -> list[object]:
+        """Field, value, field, value... as the hash holds them: all of them, or those named."""
+        values = msgspec.structs.asdict(self) | {"compacted_offsets": json.dumps(self.compacted_offsets)}
+        return [piece for name in names or values for piece in (name, values[name])]
 
     @property
     def rating_range(self) -> tuple[float, float]:

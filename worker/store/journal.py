@@ -3,18 +3,18 @@
 import asyncio
 import contextlib
 import functools
+import hashlib
 import zlib
 from collections.abc import AsyncIterator, Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
-import msgspec
 from redis import RedisError
-from redis.exceptions import NoPermissionError
+from redis.exceptions import ClusterCrossSlotError, NoPermissionError, NoScriptError
 
 from worker.settings import Settings
 from worker.store import entries, scripts
-from worker.store.connection import connect
+from worker.store.clients import connect
 from worker.store.entries import Entry
 from worker.store.errors import StoreError, as_text, damage_named
 from worker.store.head import Head, new_token, require_readable
@@ -73,16 +73,21 @@ class Memory(NamedTuple):
     limit: int
 
 
+@functools.cache
+def _digest(script: str) -> str:
+    return hashlib.sha1(script.encode(), usedforsecurity=False).hexdigest()
+
+
 class Store:
     """One namespace in Redis. Any method can raise `RedisError`, and `is_outage` tells whether that can pass."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.keys = Keys(settings.namespace)
+        self.keys = Keys(settings)
         # Only this package uses the client itself.
         self.redis = connect(settings)
-        self._script = functools.cache(self.redis.register_script)
-        self._format = 1
+        # The head as it was last read, which each heartbeat does.
+        self.last_head: Head | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -91,20 +96,23 @@ class Store:
         await self.redis.aclose()
 
     async def run(self, script: str, keys: Sequence[str], *arguments: object) -> Any:
-        return await self._script(script)(keys, arguments)
+        try:
+            return await self.redis.evalsha(_digest(script), len(keys), *keys, *arguments)
+        except NoScriptError:
+            # Unlike SCRIPT LOAD, this needs only the one node of a cluster that holds the keys.
+            return await self.redis.eval(script, len(keys), *keys, *arguments)
 
     async def head(self) -> Head | None:
-        head = Head.parse(self.keys.head, await self.redis.hgetall(self.keys.head))
-        self._format = 1 if head is None else head.format
-        return head
+        self.last_head = Head.parse(self.keys.head, await self.redis.hgetall(self.keys.head))
+        return self.last_head
 
     @property
     def format(self) -> int:
-        """The format that the head had when it was last read, which each heartbeat does, or 1 if there was none.
+        """The format that the head had when it was last read, or 1 if there was none.
 
         Redis can go back in time meanwhile, so an entry that needs a format also says so to `append`.
         """
-        return self._format
+        return 1 if self.last_head is None else self.last_head.format
 
     async def raise_format(self) -> bool:
         """Moves the namespace to the newest format in one step, only if every live worker reads that format."""
@@ -115,29 +123,33 @@ class Store:
         """Checks that a worker may use this Redis, and creates the namespace if it is new."""
         await self._check_server()
         while (head := await self.head()) is None:
-            fields = msgspec.to_builtins(Head.new(self.settings))
-            await self.run(scripts.CREATE, [self.keys.head], *chain(*fields.items()))
+            await self.run(scripts.CREATE, [self.keys.head], *Head.new(self.settings).stored())
         head.check_scale(self.settings)
         return head
 
     async def _check_server(self) -> None:
         try:
-            info = await self.redis.info()
+            servers = await self.redis.info_of_primaries()
         except NoPermissionError:
             raise StoreError(
                 "The Redis user may not run INFO, by which a worker checks that Redis will not evict stored ratings. "
                 "Add +info to the user's ACL."
             ) from None
-        if int(str(info["redis_version"]).split(".")[0]) < _MIN_REDIS_VERSION:
-            raise StoreError(f"Redis {info['redis_version']} is too old. Use Redis {_MIN_REDIS_VERSION} or later.")
-        if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
-            raise StoreError(
-                f"Redis's maxmemory-policy is {policy}, which would evict stored ratings. Set it to noeviction."
-            )
+        for info in servers:
+            if int(str(info["redis_version"]).split(".")[0]) < _MIN_REDIS_VERSION:
+                raise StoreError(f"Redis {info['redis_version']} is too old. Use Redis {_MIN_REDIS_VERSION} or later.")
+            if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
+                raise StoreError(
+                    f"Redis's maxmemory-policy is {policy}, which would evict stored ratings. Set it to noeviction."
+                )
+            if info.get("cluster_enabled") and self.settings.redis_kind != "cluster":
+                raise ClusterCrossSlotError("it runs in cluster mode")
 
     async def memory(self) -> Memory:
-        info = await self.redis.info("memory")
-        return Memory(info["used_memory"], info.get("maxmemory", 0))
+        """On a cluster, that of the shard which is nearest to its limit, or else of the largest."""
+        servers = await self.redis.info_of_primaries("memory")
+        shards = [Memory(info["used_memory"], info.get("maxmemory", 0)) for info in servers]
+        return max(shards, key=lambda shard: (shard.limit and shard.used / shard.limit, shard.used))
 
     async def append(
         self, entry: Entry, *, basis: str = "", key: str = "", swaps: Iterable[Swap] = (), needs_format: int = 1
@@ -179,6 +191,7 @@ class Store:
                 yield stored
 
     async def table(self, name: str) -> dict[bytes, bytes]:
+        """A hash beside the head. Records are read through a `Snapshot`."""
         fields: dict[bytes, bytes] = {}
         cursor = None
         while cursor != 0:
@@ -187,7 +200,8 @@ class Store:
         return fields
 
     async def trim(self, compacted: str) -> None:
-        await self.run(scripts.TRIM, [self.keys.head, self.keys.journal], compacted)
+        while await self.run(scripts.TRIM, [self.keys.head, self.keys.journal], compacted):
+            pass
 
     async def census(self, worker_id: str = "", applied: int = 0, *, bid: bool = False) -> Census:
         """The live workers. With an id it is also that worker's heartbeat. A bid takes or renews the lease."""
@@ -205,15 +219,16 @@ class Store:
 
     @contextlib.asynccontextmanager
     async def reading(self) -> AsyncIterator[None]:
-        """Asks the leader to put off compacting and trimming. It spares a reader retries; nothing depends on it."""
+        """Asks the leader to put off compacting and trimming, and to keep snapshots. That spares a reader retries."""
         finished = asyncio.Event()
 
         async def hold() -> None:
-            with contextlib.suppress(RedisError):
-                while not finished.is_set():
+            while not finished.is_set():
+                with contextlib.suppress(RedisError):
                     await self.run(scripts.HOLD, [self.keys.reading], _HOLD_S * 1000)
-                    with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(finished.wait(), _HOLD_S / 8)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(finished.wait(), _HOLD_S / 8)
+            with contextlib.suppress(RedisError):
                 await self.redis.delete(self.keys.reading)
 
         holding = asyncio.create_task(hold())

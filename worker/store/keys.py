@@ -1,13 +1,29 @@
 """The name of every Redis key. docs/redis.md says what each one holds."""
 
+import zlib
+
+from worker.settings import Settings
+
+# On a cluster, each table of records is spread over this many parts, which have a hash tag each.
+N_PARTS = 64
+# These tables outgrow a worker, so each is cut into hashes that are small enough to be read whole.
+BUCKETED = ("sleepers",)
+N_BUCKETS = 16 * N_PARTS
+
 
 class Keys:
-    def __init__(self, namespace: str) -> None:
-        self.prefix = f"{namespace}:"
+    def __init__(self, settings: Settings) -> None:
+        namespace = settings.namespace
+        if settings.redis_kind == "cluster":
+            self.prefix = f"{namespace}:{{{namespace}}}:"
+            self.part_prefixes = [f"{namespace}:{{part{part}}}:" for part in range(N_PARTS)]
+        else:
+            self.prefix = f"{namespace}:"
+            self.part_prefixes = [self.prefix]
+        self.n_parts = len(self.part_prefixes)
         self.head = self.named("head")
         self.journal = self.named("journal")
         self.offsets = self.named("offsets")
-        self.profiles = self.named("profiles")
         self.weights = self.named("weights")
         self.weight_history = self.named("weight-history")
         self.rounds = self.named("rounds")
@@ -20,4 +36,20 @@ class Keys:
         self.reading = self.named("reading")
 
     def named(self, name: str) -> str:
+        """A key that lies beside the head, so that one script can change both."""
         return self.prefix + name
+
+    def place(self, table: str, field: bytes) -> tuple[int, str]:
+        """The part that holds a record, and the name of its hash there."""
+        checksum = zlib.crc32(field)
+        if table in BUCKETED:
+            return self.place_of_bucket(table, checksum % N_BUCKETS)
+        return checksum % self.n_parts, table
+
+    def place_of_bucket(self, table: str, bucket: int) -> tuple[int, str]:
+        return bucket % self.n_parts, f"{table}:{bucket}"
+
+    def holding(self, table: str, field: bytes) -> str:
+        """The full key of the hash that holds a record."""
+        part, name = self.place(table, field)
+        return self.part_prefixes[part] + name

@@ -1,23 +1,26 @@
-"""Moves damaged data to a side key, in one step, so that workers can start without it."""
+"""Moves damaged data to a side key, so that workers can start without it."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
-from redis import WatchError
 
 from hybridcf.changes import BuiltRows
 from worker.store import entries
+from worker.store.compaction import Rewrite, Write, tend
 from worker.store.entries import Entry
 from worker.store.errors import DamageError, StoreError, as_text, damage_named
-from worker.store.head import Head, new_token, number
+from worker.store.head import NEWEST_FORMAT, Head, new_token, number
 from worker.store.journal import Store
+from worker.store.parts import OvertakenError
+from worker.store.snapshot import Snapshot
 from worker.store.tuning_orders import Schedule
 from worker.store.weights import StoredWeights
 
 # What is set aside holds users' data and erasure cannot look into it, so it is kept no longer than Kafka's events.
 KEPT_DAYS = 7
+_STAGED_TTL_S = 600
 
 Tables = dict[str, dict[bytes, bytes]]
 # It gives the table, the field and the reason of each record that would stop a load.
@@ -51,7 +54,7 @@ class Finding(NamedTuple):
 
 
 class Repair:
-    """Queues every change in one transaction, which fails if a worker has written to the namespace meanwhile."""
+    """Nothing that it changes counts until one last step, which fails if a worker has written meanwhile."""
 
     def __init__(self, store: Store, tables: Sequence[str], find_damage: FindDamage) -> None:
         self.side_key = store.keys.named(f"damaged:{int(time.time())}")
@@ -59,55 +62,56 @@ class Repair:
         self._store = store
         self._table_names = tables
         self._find_damage = find_damage
-        self._writes: Any = store.redis.pipeline()
+        self._writes: list[Write] = []
+        self._deletions: list[tuple[str, bytes]] = []
+        self._kept: dict[str, bytes] = {}
 
     async def run(self, *, dry_run: bool = False) -> None:
-        async with self._writes:
-            await self._writes.watch(self._store.keys.head)
-            self._writes.multi()
-            if (head := await self._store.head()) is None:
+        store = self._store
+        async with store.reading():
+            if not dry_run:
+                await tend(store)
+            if (head := await store.head()) is None:
                 return
             await self._check_records(head)
             await self._check_small_hashes()
             intact = await self._check_journal(head)
-            if dry_run or not self.findings:
-                return
-            self._begin_new_history(head, intact)
-            self._writes.expire(self.side_key, KEPT_DAYS * 24 * 3600)
-            try:
-                await self._writes.execute()
-            except WatchError:
-                raise StoreError("A worker wrote meanwhile, so nothing was changed. Stop it, and try again.") from None
+        if dry_run or not self.findings:
+            return
+        try:
+            await self._carry_out(await self._in_newest_format(head), intact)
+        except OvertakenError:
+            raise StoreError("A worker wrote meanwhile, so nothing was changed. Stop it, and try again.") from None
+        await tend(store)
 
     async def _check_records(self, head: Head) -> None:
-        tables = {name: await self._store.table(name) for name in self._table_names}
+        snapshot = Snapshot(self._store, head)
+        tables = {name: await snapshot.table(name) for name in self._table_names}
         emptied: set[tuple[str, bytes]] = set()
         while damaged := list(self._find_damage(tables, head)):
             for table, field, reason in damaged:
-                key = self._store.keys.named(table)
-                self._writes.hdel(key, field)
+                self._writes.append(Write(table, field, None))
                 value = tables[table].pop(field)
                 if (table, field) not in emptied:
                     emptied.add((table, field))
-                    listed_id = await self._keep_index(tables, table, field)
-                    self._set_aside(DamageError(key, field, reason), value, _MISSING[table].format(id=listed_id))
+                    listed_id = await self._keep_index(snapshot, tables, table, field)
+                    damage = DamageError(self._store.keys.holding(table, field), field, reason)
+                    self._set_aside(damage, value, _MISSING[table].format(id=listed_id))
 
-    async def _keep_index(self, tables: Tables, table: str, field: bytes) -> str:
+    async def _keep_index(self, snapshot: Snapshot, tables: Tables, table: str, field: bytes) -> str:
         """Gives a user or an item an empty record, so that its index, others' ratings and a later erasure still work.
 
         Returns the id, as the message shows it.
         """
-        keys = self._store.keys
         side = {"users": "user", "items": "item"}.get(table)
-        listed = side and await self._store.redis.hget(keys.named(f"{side}-ids"), field)
+        listed = (await snapshot.get(f"{side}-ids", [field])).get(field) if side else None
         if not listed:
             return "that it held"
         # One change more than an absent row reflects makes the row stale.
         tables[table][field] = msgspec.msgpack.encode({"id": as_text(listed), "changes": 1})
-        self._writes.hset(keys.named(table), field, tables[table][field])
-        self._writes.hdel(keys.named(f"{side}-rows"), field)
+        self._writes += [Write(table, field, tables[table][field]), Write(f"{side}-rows", field, None)]
         if side == "user":
-            self._writes.hdel(keys.profiles, listed)
+            self._writes.append(Write("profiles", listed, None))
         return repr(as_text(listed))
 
     async def _check_small_hashes(self) -> None:
@@ -118,7 +122,7 @@ class Repair:
                     with damage_named(key, field):
                         decode(field, value)
                 except DamageError as damage:
-                    self._writes.hdel(key, field)
+                    self._deletions.append((key, field))
                     self._set_aside(damage, value, _MISSING[name])
 
     async def _check_journal(self, head: Head) -> list[Entry]:
@@ -140,27 +144,57 @@ class Repair:
             self._set_aside(damage, msgspec.msgpack.encode(dropped), _MISSING["journal"])
         return intact
 
-    def _begin_new_history(self, head: Head, intact: list[Entry]) -> None:
-        """New positions make any worker that was only frozen reload, and fence whatever it had in hand.
+    async def _in_newest_format(self, head: Head) -> Head:
+        """Only that format has generations. Raising it adds one entry, and any other would be a worker's."""
+        if head.format == NEWEST_FORMAT:
+            return head
+        await self._store.census("repair")
+        is_raised = await self._store.raise_format()
+        await self._store.leave("repair")
+        raised = await self._store.head()
+        if (
+            not is_raised
+            or raised is None
+            or (raised.compacted, number(raised.last) - 1) != (head.compacted, number(head.last))
+        ):
+            raise OvertakenError
+        return raised
 
-        Rows are left out, because they may reflect what has been set aside.
-        """
-        keys = self._store.keys
-        token = new_token()
-        start = last = f"{number(head.compacted)}-{token}"
+    async def _carry_out(self, head: Head, intact: list[Entry]) -> None:
+        """New positions make any worker that was only frozen reload, and fence whatever it had in hand."""
+        redis = self._store.redis
+        for place, value in self._kept.items():
+            await redis.hset(self.side_key, place, value)
+            await redis.expire(self.side_key, KEPT_DAYS * 24 * 3600)
+        rewrite = await Rewrite.begin(self._store, head, head.compacted)
+        await rewrite.write_all(self._writes)
+        start = f"{number(head.compacted)}-{new_token()}"
+        staged = self._store.keys.named(f"staged:{rewrite.generation}")
+        last = await self._stage_journal(staged, start, intact)
+        repaired = msgspec.structs.replace(
+            head, trimmed=start, compacted=start, last=last, generation=rewrite.generation
+        )
         offsets = dict(head.compacted_offsets)
-        self._writes.unlink(keys.journal, keys.offsets)
+        for entry in intact:
+            offsets |= entry.offsets
+        await rewrite.complete(repaired)
+        await rewrite.begin_history(repaired, offsets, staged, unless_after=head.last)
+        for key, field in self._deletions:
+            if key != self._store.keys.offsets:
+                await redis.hdel(key, field)
+
+    async def _stage_journal(self, key: str, start: str, intact: list[Entry]) -> str:
+        """Returns the last position. Rows are left out, because they may reflect what has been set aside."""
+        last = start
         for entry in intact:
             changes = [change for change in entry.changes if not isinstance(change, BuiltRows)]
-            position = f"{number(last) + 1}-{token}"
+            position = f"{number(last) + 1}-{new_token()}"
             body = entries.encode(Entry(changes, entry.offsets))
-            self._writes.xadd(keys.journal, {"after": last, "body": body}, position)
-            offsets |= entry.offsets
+            await self._store.redis.xadd(key, {"after": last, "body": body}, position)
+            await self._store.redis.expire(key, _STAGED_TTL_S)
             last = position
-        if offsets:
-            self._writes.hset(keys.offsets, mapping=offsets)
-        self._writes.hset(keys.head, mapping={"trimmed": start, "folded": start, "last": last})
+        return last
 
     def _set_aside(self, damage: DamageError, value: bytes, missing: str) -> None:
-        self._writes.hset(self.side_key, f"{damage.key} {as_text(damage.field)}", value)
+        self._kept[f"{damage.key} {as_text(damage.field)}"] = value
         self.findings.append(Finding(damage.finding, missing))

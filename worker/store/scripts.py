@@ -46,17 +46,30 @@ local function live_workers(key)
 end
 """
 
-# KEYS: head, journal, the staged list, then the hashes. A chunk is packed by `worker.store.compaction.in_chunks`.
-_CHUNKS = """
-local hashes = {}
-for k = 4, #KEYS do hashes[string.match(KEYS[k], '[^:]+$')] = KEYS[k] end
-local function each_write(chunk, visit)
+# One step reads about this much at most, beyond its last value.
+_STEP_BYTES = 1 << 20
+
+# KEYS: a part's state, then other keys of that part. `key_of` gives the key of a name.
+_PART = """
+local state = redis.call('GET', KEYS[1]) or ''
+local prefix = string.match(KEYS[1], '^.*:')
+local function key_of(name) return prefix .. name end
+"""
+
+# ARGV: the state that is expected, the new one, and perhaps a chunk that `worker.store.parts.Chunk` has packed.
+_PART_CHANGE = f"""{_PART}
+if state ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[2])
+local function each_write(visit)
   local start = 1
-  while start <= #chunk do
-    local name, field, value, following = struct.unpack('<I4c0I4c0I4c0', chunk, start)
-    visit(name, field, value, start, following - 1)
+  while start <= #ARGV[3] do
+    local name, field, value, following = struct.unpack('<I4c0I4c0I4c0', ARGV[3], start)
+    visit(name, field, value)
     start = following
   end
+end
+local function put(key, field, value)
+  if value == '' then redis.call('HDEL', key, field) else redis.call('HSET', key, field, value) end
 end
 """
 
@@ -81,65 +94,145 @@ return position
 
 # KEYS: head, journal, workers. ARGV: token, the body of an empty entry.
 # The entry is a barrier. It names its predecessor in `follows` and leaves `after` empty, so a worker that reads only
-# format 1 finds a break in the journal: it applies nothing beyond, reads the head again and stops.
+# format 1 finds a break in the journal: it applies nothing beyond, reads the head again and stops. Two fields of
+# the head get new names, which fences a compaction that such a worker has in hand.
 RAISE_FORMAT = f"""#!lua
 {_JOURNAL}{_HEARTBEATS}
 local _, common_format = live_workers(KEYS[3])
 if common_format < {NEWEST_FORMAT} or not format_is_from(1) or format_is_from({NEWEST_FORMAT}) then return false end
 local position = add_entry(ARGV[1], 'follows', 'after', '', 'body', ARGV[2], 'format', {NEWEST_FORMAT})
+for old, new in pairs({{folded = 'compacted', folded_offsets = 'compacted_offsets'}}) do
+  local value = redis.call('HGET', KEYS[1], old)
+  if value then redis.call('HSET', KEYS[1], new, value) end
+  redis.call('HDEL', KEYS[1], old)
+end
 redis.call('HSET', KEYS[1], 'format', {NEWEST_FORMAT})
 return position
 """
 
-# ARGV: time to live in s, a chunk. Only a commit changes the hashes, and it would fence this compaction's own,
-# so a write that changes nothing now can be left out.
-STAGE = f"""#!lua
-{_CHUNKS}
-local changing = {{}}
-each_write(ARGV[2], function(name, field, value, first, last)
-  if (redis.call('HGET', hashes[name], field) or '') ~= value then
-    table.insert(changing, string.sub(ARGV[2], first, last))
-  end
-end)
-redis.call('RPUSH', KEYS[3], table.concat(changing))
-redis.call('EXPIRE', KEYS[3], ARGV[1])
-"""
-
-# ARGV: the compaction that this one builds on, its own position, the number of chunks, then more fields of the head.
-COMMIT = f"""#!lua flags=allow-oom
-{_JOURNAL}{_CHUNKS}
-local previous, position, n_chunks = unpack(ARGV, 1, 3)
-if not format_is_from(1) or redis.call('HGET', KEYS[1], 'folded') ~= previous or not in_history(position)
-    or redis.call('LLEN', KEYS[3]) ~= tonumber(n_chunks) then
+# KEYS: head, journal. ARGV: the claim, the generation and the compaction that it builds on, the position to reflect.
+CLAIM = f"""#!lua flags=allow-oom
+{_JOURNAL}
+local claim, generation, compacted, position = unpack(ARGV)
+if not format_is_from({NEWEST_FORMAT}) or (redis.call('HGET', KEYS[1], 'generation') or '0') ~= generation
+    or redis.call('HGET', KEYS[1], 'compacted') ~= compacted
+    or (position ~= compacted and not in_history(position)) then
   return 0
 end
-local function forget_id(side, index)
-  local id = redis.call('HGET', hashes[side .. '-ids'], index)
-  if id and redis.call('HGET', hashes[side .. '-index'], id) == index then
-    redis.call('HDEL', hashes[side .. '-index'], id)
-    if side == 'user' then redis.call('HDEL', hashes.profiles, id) end
-  end
-end
-for _ = 1, tonumber(n_chunks) do
-  each_write(redis.call('LPOP', KEYS[3]), function(name, field, value)
-    if value ~= '' then return redis.call('HSET', hashes[name], field, value) end
-    local side = string.match(name, '^(%a+)%-ids$')
-    if side then forget_id(side, field) end
-    redis.call('HDEL', hashes[name], field)
-  end)
-end
-redis.call('HSET', KEYS[1], 'folded', position, unpack(ARGV, 4))
+redis.call('HSET', KEYS[1], 'claim', claim)
 return 1
 """
 
-# KEYS: head, journal. ARGV: the compacted position.
-# XTRIM only flags the entries of a partly used node, which would keep erased ids. So the stream is written anew.
-TRIM = """#!lua flags=allow-oom
-if redis.call('HGET', KEYS[1], 'folded') ~= ARGV[1] then return end
-local rest = redis.call('XRANGE', KEYS[2], '(' .. ARGV[1], '+')
+# KEYS: head, journal. ARGV: the claim, the position that the records now reflect, then fields of the head.
+COMMIT = f"""#!lua flags=allow-oom
+{_JOURNAL}
+if redis.call('HGET', KEYS[1], 'claim') ~= ARGV[1] or not in_history(ARGV[2]) then return 0 end
+redis.call('HSET', KEYS[1], 'claim', '', unpack(ARGV, 3))
+return 1
+"""
+
+# KEYS: head, journal, offsets, the stream that is to be the journal. ARGV: the claim, the last position or "" for any,
+# the number of offsets, (field, offset)..., then the fields of the head.
+NEW_HISTORY = """#!lua flags=allow-oom
+local claim, last, n_offsets = unpack(ARGV, 1, 3)
+if redis.call('HGET', KEYS[1], 'claim') ~= claim or (last ~= '' and redis.call('HGET', KEYS[1], 'last') ~= last) then
+  return 0
+end
+redis.call('UNLINK', KEYS[2], KEYS[3])
+if redis.call('EXISTS', KEYS[4]) == 1 then
+  redis.call('RENAME', KEYS[4], KEYS[2])
+  redis.call('PERSIST', KEYS[2])
+end
+local head_start = 4 + 2 * n_offsets
+for k = 4, head_start - 1, 2 do redis.call('HSET', KEYS[3], ARGV[k], ARGV[k + 1]) end
+redis.call('HSET', KEYS[1], 'claim', '', unpack(ARGV, head_start))
+return 1
+"""
+
+# KEYS: a part's state, the hash of former values, the hashes to write.
+WRITE = f"""#!lua
+{_PART_CHANGE}
+each_write(function(name, field, value)
+  local former = redis.call('HGET', key_of(name), field) or ''
+  if former ~= value then
+    redis.call('HSETNX', KEYS[2], name .. ' ' .. field, former)
+    put(key_of(name), field, value)
+  end
+end)
+return 1
+"""
+
+# KEYS: a part's state, the hashes to write.
+RESTORE = f"""#!lua flags=allow-oom
+{_PART_CHANGE}
+each_write(function(name, field, value) put(key_of(name), field, value) end)
+return 1
+"""
+
+# KEYS: a part's state, the keys to delete.
+DISCARD = f"""#!lua flags=allow-oom
+{_PART_CHANGE}
+for k = 2, #KEYS do redis.call('UNLINK', KEYS[k]) end
+return 1
+"""
+
+# KEYS: a part's state, a hash. ARGV: a cursor. Returns the state, the server, the next cursor and (field, value)...
+# A cursor means nothing to another server. Few fields are asked for at once, because each may be large.
+SCAN = f"""#!lua flags=no-writes
+{_PART}
+local cursor, found, n_bytes = ARGV[1], {{}}, 0
+for _ = 1, 250 do
+  local page = redis.call('HSCAN', KEYS[2], cursor, 'COUNT', 4)
+  for _, piece in ipairs(page[2]) do
+    found[#found + 1] = piece
+    n_bytes = n_bytes + #piece
+  end
+  cursor = page[1]
+  if cursor == '0' or n_bytes > {_STEP_BYTES} then break end
+end
+return {{state, string.match(redis.call('INFO', 'server'), 'run_id:(%x+)'), cursor, found}}
+"""
+
+# KEYS: a part's state, hashes of former values from the oldest on, the hashes to read. ARGV: the number of the former,
+# then (name, field)... Returns the state, and the values of the first fields, with "" for none.
+READ = f"""#!lua flags=no-writes
+{_PART}
+local values, n_bytes = {{}}, 0
+for k = 2, #ARGV, 2 do
+  local value = false
+  for former = 2, 1 + ARGV[1] do
+    value = value or redis.call('HGET', KEYS[former], ARGV[k] .. ' ' .. ARGV[k + 1])
+  end
+  value = value or redis.call('HGET', key_of(ARGV[k]), ARGV[k + 1]) or ''
+  values[#values + 1] = value
+  n_bytes = n_bytes + #value
+  if n_bytes > {_STEP_BYTES} then break end
+end
+return {{state, values}}
+"""
+
+# KEYS: head, journal. ARGV: the compacted position. Returns 1 if it must be called again.
+# XTRIM only flags the entries of a partly used node, which would keep erased ids. So a short rest is written anew.
+# Behind a long one, those few entries stay until the next trim.
+TRIM = f"""#!lua flags=allow-oom
+if redis.call('HGET', KEYS[1], 'compacted') ~= ARGV[1] then return 0 end
+local first_kept = tonumber(string.match(ARGV[1], '^%d+')) + 1
+if redis.call('XTRIM', KEYS[2], 'MINID', '~', first_kept, 'LIMIT', 200) > 0 then return 1 end
+redis.call('HSET', KEYS[1], 'trimmed', ARGV[1])
+local rest, n_bytes, position = {{}}, 0, ARGV[1]
+while true do
+  local entry = redis.call('XRANGE', KEYS[2], '(' .. position, '+', 'COUNT', 1)[1]
+  if not entry then break end
+  rest[#rest + 1], position = entry, entry[1]
+  for _, piece in ipairs(entry[2]) do n_bytes = n_bytes + #piece end
+  if n_bytes > {4 * _STEP_BYTES} or #rest > 2000 then
+    redis.call('XTRIM', KEYS[2], 'MINID', first_kept)
+    return 0
+  end
+end
 redis.call('UNLINK', KEYS[2])
 for _, entry in ipairs(rest) do redis.call('XADD', KEYS[2], entry[1], unpack(entry[2])) end
-redis.call('HSET', KEYS[1], 'trimmed', ARGV[1])
+return 0
 """
 
 # KEYS: workers, lease. ARGV: a worker's id, the number of the entry that it has applied, time to live in ms, 1 to bid.

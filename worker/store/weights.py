@@ -13,6 +13,7 @@ from worker.store import scripts
 from worker.store.entries import Entry
 from worker.store.errors import as_text, damage_named
 from worker.store.journal import Store, Swap
+from worker.store.snapshot import Snapshot
 
 N_ROUNDS_KEPT = 150
 N_WEIGHT_SETS_KEPT = 150
@@ -105,9 +106,11 @@ async def users_with_personal_weights(store: Store) -> set[str]:
     user_ids: set[str] = set()
     async for stored in store.read_all("0-0"):
         user_ids.update(*(each.by_user for each in stored.decode().changes if isinstance(each, PersonalWeights)))
-    key = store.keys.named("users")
-    async for field, packed in store.redis.hscan_iter(key, count=500):
-        with damage_named(key, field):
+    async with store.reading():
+        head = await store.head()
+        records = await Snapshot(store, head).table("users") if head else {}
+    for field, packed in records.items():
+        with damage_named(store.keys.holding("users", field), field):
             record = msgspec.msgpack.decode(packed, type=_UserRecord)
         if record.weights:
             user_ids.add(record.id)

@@ -11,7 +11,8 @@ from hybridcf.messages.events import Rules
 from worker.background.compaction import BUSY_AFTER_S, OVERDUE_S, QUIET_S, compact, is_due
 from worker.replica.loading import load
 from worker.runtime.pacing import Pacer
-from worker.store import Store, scripts
+from worker.store import Store
+from worker.store.compaction import tend
 from worker.store.entries import Entry
 
 T = 1_700_000_000
@@ -64,7 +65,8 @@ def run(settings):
             async with Store(settings) as store:
                 await store.open()
                 await test(Namespace(store, await load(store, Pacer())))
-                assert await store.redis.keys(store.keys.named("staged:*")) == []
+                await tend(store)
+                assert await store.redis.keys(store.keys.named("former:*")) == []
 
         asyncio.run(main())
 
@@ -91,14 +93,11 @@ def test_many_chunks_arrive_whole_and_the_child_opens_no_connection(run, monkeyp
 
 def test_a_profile_that_equals_the_stored_one_is_not_written(run):
     async def test(namespace):
-        async def spying(script, keys, *arguments):
-            if script == scripts.COMMIT:
-                staged[:] = await store.redis.lrange(keys[2], 0, -1)
-            return await run_script(script, keys, *arguments)
+        async def n_profiles_written():
+            written = await store.table(f"former:{(await store.head()).generation}")
+            return sum(place.startswith(b"profiles ") for place in written)
 
         store = namespace.store
-        run_script = store.run
-        store.run = spying
         raters = [f"u{n}" for n in range(50)]
         for item_id in ("tea", "coffee"):
             await namespace.apply(event("items", item_id=item_id, attributes={"stock": 7}, timestamp=T))
@@ -106,12 +105,11 @@ def test_a_profile_that_equals_the_stored_one_is_not_written(run):
         await namespace.compact(
             event("items", item_id="jam", attributes={"stock": 1}), ratings([*raters, "ann"], "jam")
         )
-        assert b"".join(staged).count(b"profiles") == 51
+        assert await n_profiles_written() == 51
         await namespace.compact(event("items", item_id="jam", attributes={"stock": 0}, timestamp=T + 1))
-        assert b"".join(staged).count(b"profiles") == 1
+        assert await n_profiles_written() == 1
         assert json.loads((await store.table("profiles"))[b"ann"])["preferred"] == {"stock": 0}
 
-    staged = []
     run(test)
 
 

@@ -108,7 +108,7 @@ def test_a_redis_cluster_is_no_outage_and_is_named(settings, tmp_path):
         command(node, "CLUSTER", "ADDSLOTSRANGE", 0, 16383)
         error = asyncio.run(test(dataclasses.replace(settings, redis=node.url)))
     assert not is_outage(error)
-    assert "Redis Cluster is not supported" in str(explain(settings, error))
+    assert "Begin HYBRIDCF_REDIS with redis+cluster://" in str(explain(settings, error))
 
 
 def test_a_user_without_info_is_told_so_and_the_documented_rights_suffice(run, settings, own_redis):

@@ -51,7 +51,7 @@ def test_a_trimmed_entry_leaves_no_bytes_behind_and_later_ones_stay(run):
         kept = await store.append(Entry([PersonalWeights({"stays": None})]))
         await store.trim(compacted)
         assert b"gone-soon" in await store.redis.dump(store.keys.journal), "it is not compacted yet"
-        await store.redis.hset(store.keys.head, "folded", compacted)
+        await store.redis.hset(store.keys.head, "compacted", compacted)
         await store.trim(compacted)
         assert b"gone-soon" not in await store.redis.dump(store.keys.journal)
         assert [(each.after, each.position) for each in await store.read(compacted)] == [(compacted, kept)]

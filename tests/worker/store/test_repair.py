@@ -150,7 +150,7 @@ def test_damaged_offsets_and_orders_are_named_and_mended_and_a_history_is_read_a
 @pytest.mark.usefixtures("positions")
 @pytest.mark.parametrize(
     ("field", "value"),
-    [("format", "two"), ("last", "x"), ("erasure_key", "ab"), ("folded_offsets", '{"p": '), ("folded", None)],
+    [("format", "two"), ("last", "x"), ("erasure_key", "ab"), ("compacted_offsets", '{"p": '), ("compacted", None)],
 )
 def test_a_damaged_head_is_named_and_left_as_it_is(settings, client, key, field, value):
     client.hdel(key("head"), field)
