@@ -59,7 +59,10 @@ class Mapping:
         self._expression = expression
         self.reads_key = re.search(r"\$key\b", expression) is not None
         self._variables = {"options": _parse(as_json(options or {}))}
-        self._evaluate = _compile(expression).register("json", _json_function).evaluate_json
+        compiled = _compile(expression)
+        if "$json" in expression:  # A function of ours slows every evaluation down, whether it is called or not.
+            compiled.register("json", _json_function)
+        self._evaluate = compiled.evaluate_json
 
     def __str__(self) -> str:
         """An expression that does the same, and needs no options beside it."""

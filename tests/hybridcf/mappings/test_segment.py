@@ -25,6 +25,7 @@ def interaction(item_id, event, event_id="m1:0", **more):
     [
         *("Product Viewed", "product viewed", "Product Clicked", "Product Added", "Product Removed", "Product Shared"),
         *("Product Added to Wishlist", "Wishlist Product Added to Cart", "Product Reviewed"),
+        *("product_viewed", " Product Viewed "),
     ],
 )
 def test_an_event_of_one_product(events_of, event):
@@ -74,6 +75,12 @@ def test_other_messages_give_nothing(events_of, record):
 def test_a_view_without_the_id_is_rejected_and_not_passed_over(events_of, properties):
     with pytest.raises(InvalidEventError, match="item_id"):
         events_of("segment", track("Product Viewed", properties))
+
+
+@pytest.mark.parametrize("record", [{"event_name": "view_item"}, track("Product Viewed", {}, type="TRACK")])
+def test_what_is_no_message_of_segment_is_rejected_and_not_passed_over(events_of, record):
+    with pytest.raises(InvalidEventError, match="no Segment message"):
+        events_of("segment", record)
 
 
 def test_a_shops_own_event_is_passed_on_when_it_is_listed(events_of):

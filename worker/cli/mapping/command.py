@@ -38,7 +38,7 @@ def map_samples(
 
     named = find_named(name, settings)
     if show:
-        return print(named.mapping)
+        return typer.echo(str(named.mapping).encode())
     if paths:
         outcomes = _of_files(named, paths)
     elif named.source is not None:
@@ -97,7 +97,8 @@ async def _print(outcomes: Outcomes, settings: Settings) -> None:
             continue
         n_events += len(events)
         for event in events:
-            print(f'{{"{event.type.topic}":[{event.value.decode()}]}}', flush=True)
+            # As bytes, because JSON is UTF-8 whatever the locale is.
+            typer.echo(b'{"%s":[%s]}' % (event.type.topic.encode(), event.value))
         if not events:
             print(printable(f"No event from {place}"), file=sys.stderr)
     print(f"{counted(n_records, 'record')}, {counted(n_events, 'event')}, {n_rejected:,} rejected", file=sys.stderr)
