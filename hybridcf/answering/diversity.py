@@ -9,8 +9,10 @@ from hybridcf.state.fields.attributes import Tokens, description_in
 from hybridcf.text.likeness import Texts, text_likeness
 
 DIVERSIFIED = 100  # Only this many entries are reordered.
-# From a text likeness of _RELATED to one of _COPY, the share of its merit that a near-copy loses rises to _MOST_LOST.
-_RELATED, _COPY, _MOST_LOST = 0.1, 0.6, 0.7
+_MOST_LOST = 0.7  # of its merit, by a near-copy
+# The loss rises from nothing at the first likeness of texts to its most at the second. Beside given items, a little
+# likeness is often what makes a complement.
+_LIKENESSES, _LIKENESSES_BESIDE_ITEMS = (0.02, 0.5), (0.1, 0.6)
 
 
 @kernel
@@ -70,8 +72,9 @@ def without_near_copies(
     if not len(head):
         return order, lowered
     lowest, left = scores[len(head) - 1], scores[:DIVERSIFIED].copy()
+    span = _LIKENESSES_BESIDE_ITEMS if len(unlike) else _LIKENESSES
     for item in unlike:
-        _give_way(left, lowest, text_likeness(texts, as_long(item), head))
+        _give_way(left, lowest, text_likeness(texts, as_long(item), head), span)
     for done in range(min(len(head), stop)):
         best = done
         for slot in range(done + 1, len(head)):
@@ -80,12 +83,13 @@ def without_near_copies(
                 best = slot
         order[done], order[best] = order[best], order[done]
         lowered[done] = left[order[done]]
-        _give_way(left, lowest, text_likeness(texts, as_long(head[order[done]]), head))
+        _give_way(left, lowest, text_likeness(texts, as_long(head[order[done]]), head), span)
     return order, lowered
 
 
 @kernel
-def _give_way(scores: Doubles, lowest: float, likenesses: Floats) -> None:
+def _give_way(scores: Doubles, lowest: float, likenesses: Floats, span: tuple[float, float]) -> None:
+    related, copy = span
     for place, alike in enumerate(likenesses):
-        lost = _MOST_LOST * min(max((alike - _RELATED) / (_COPY - _RELATED), 0), 1)
+        lost = _MOST_LOST * min(max((alike - related) / (copy - related), 0), 1)
         scores[place] -= lost * (scores[place] - lowest)

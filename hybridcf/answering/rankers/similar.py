@@ -80,7 +80,10 @@ class AlikeItems(Similar):
 class SimilarItems(AlikeItems):
     """Substitutes. An overlap of very few people counts for less, as does what shoppers take together with the item."""
 
-    _BY_CHANCE = 8.0  # With n people in common, an overlap keeps the share n ** 3 / (n ** 3 + _BY_CHANCE).
+    # With so many people in common an overlap counts half: the first figure, or the second if the texts are unrelated.
+    _HALF_BELIEVED = 2.0, 7.0
+    _RELATED_FROM = 0.2  # a likeness of texts
+    _TELLING_TERMS = 8  # Texts with fewer terms, such as the names of films, say less by sharing none.
 
     def __init__(self, state: State, rows: SimilarityRows, item: int) -> None:
         super().__init__(state, rows, item)
@@ -92,8 +95,16 @@ class SimilarItems(AlikeItems):
     def parts(self, entities: Indices) -> dict[str, Doubles]:
         parts = super().parts(entities)
         in_common = parts["overlap"] * np.sqrt(self._state.timeline.counts("item")[entities] * float(self._n_people))
-        belief = in_common**3 / (in_common**3 + self._BY_CHANCE)
+        belief = in_common**3 / (in_common**3 + np.interp(self._unrelated(entities), (0, 1), self._HALF_BELIEVED) ** 3)
         parts["overlap"], parts["agreement"] = belief * parts["overlap"], belief * parts["agreement"]
         if self._complements is not None:
             parts["bought_together"] = -parts["overlap"] * np.minimum(2 * self._complements[entities], 0.9)
         return parts
+
+    def _unrelated(self, entities: Indices) -> Doubles:
+        """From 0 to 1: how surely the texts show that each has nothing to do with the item."""
+        texts = self._state.text.texts()
+        n_terms = np.minimum(texts.words.length[entities], min(texts.words.length[self._item], self._TELLING_TERMS))
+        lacking = 1 - np.clip(text_likeness(texts, self._item, entities) / self._RELATED_FROM, 0, 1)
+        unrelated: Doubles = lacking * n_terms / self._TELLING_TERMS
+        return unrelated

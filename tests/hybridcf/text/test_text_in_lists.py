@@ -81,6 +81,19 @@ def test_many_people_outweigh_the_title_but_one_person_does_not():
     assert ids(engine.similar_items("shampoo-0", n=1)) == ["lamp-8"]
 
 
+def test_a_few_shared_buyers_do_not_make_substitutes_of_items_whose_long_titles_share_nothing():
+    engine = shop()
+    engine.register_item("decals", title="Butterfly nail art decals, water transfer stickers for women")
+    engine.register_item("kit", title="Acrylic nail art tools kit with glitter powder and stickers")
+    engine.register_item("gloves", title="Organic cotton moisturizing eczema gloves, overnight dry hand care")
+    for item in ("decals", "gloves"):
+        buy_together(engine, item, [item], 5)
+    buy_together(engine, "few", ["decals", "gloves"], 3)
+    assert ids(engine.similar_items("decals", n=2)) == ["kit", "gloves"]
+    buy_together(engine, "many", ["decals", "gloves"], 10)
+    assert ids(engine.similar_items("decals", n=2)) == ["gloves", "kit"]
+
+
 @pytest.mark.parametrize("by", ["title", "embedding"])
 def test_a_new_item_reaches_those_who_liked_its_like_and_not_those_who_disliked_it(by):
     engine = shop()
