@@ -51,6 +51,7 @@ def warm_up() -> None:
     ask(kind="similar_items", item_id=1)
     ask(kind="similar_users", user_id=1, diversity=0.5)
     ask(kind="together", item_ids=[1])
+    ask(kind="item", item_id=1)
     ask(kind="trending", boost=[{"filter": {}, "by": 2}], pin={"1": 1}, at_most={"genre": 1}, explore=0.5)
     engine.profile(1)
     records, tables = Records(engine), {table: dict[bytes, bytes]() for table in TABLES}

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from hybridcf.errors import RequestError
+from hybridcf.kernels.compile import Longs, kernel
 from hybridcf.messages.answers import (
     ItemData,
     Profile,
@@ -20,6 +21,7 @@ from hybridcf.messages.values import as_sent
 from hybridcf.placements.tracking import tracking_of
 from hybridcf.state.event_kinds import RATING
 from hybridcf.state.interactions import Interactions
+from hybridcf.state.lists import Lists
 from hybridcf.state.profiles import preferred_values
 from hybridcf.state.state import State
 
@@ -33,12 +35,16 @@ def find(state: State, side: Side, entity_id: object) -> int:
 
 def profile(state: State, user_id: object) -> Profile:
     user = find(state, "user", user_id)
-    items, values, _ = state.timeline.by_user.row(user)
-    if state.timeline is not state.ratings:
-        kinds = state.timeline.by_user.kinds(user)
+    by_user = state.timeline.by_user
+    items, values, _ = by_user.row(user)
+    if state.timeline is state.ratings:
+        total = by_user.lists.total.item(user)
+    else:
+        kinds = by_user.kinds(user)
         items, values = items[~state.kinds.table.is_against[kinds]], values[kinds == RATING]
+        total = values.sum(dtype=np.float64).item()
     preferred = preferred_values(items, state.items.attributes)
-    return Profile(state.users.attributes_of(user), len(values), _mean(values), preferred)
+    return Profile(state.users.attributes_of(user), len(values), _mean(total, len(values)), preferred)
 
 
 def user_data(state: State, user_id: object, page: slice) -> UserData:
@@ -90,9 +96,8 @@ def user_data(state: State, user_id: object, page: slice) -> UserData:
 
 def item_data(state: State, item_id: object) -> ItemData:
     item, items = find(state, "item", item_id), state.items
-    users, values, _ = state.timeline.by_item.row(item)
-    kinds = state.timeline.by_item.kinds(item)
-    ratings, counts = values[kinds == RATING], np.bincount(kinds[kinds != RATING])
+    n_users, counts, rating_total = _activity(state.timeline.by_item.lists, item, len(state.users))
+    n_ratings, counts[RATING] = counts.item(RATING), 0
     return ItemData(
         item_id=items.id_of(item),
         title=items.titles[item],
@@ -100,10 +105,10 @@ def item_data(state: State, item_id: object) -> ItemData:
         available=not items.hidden[item],
         available_until=end if (end := items.available_until.item(item)) < math.inf else None,
         registered=items.registered.item(item),
-        n_users=len(np.unique(users)),
-        n_ratings=len(ratings),
-        mean_rating=_mean(ratings),
-        n_interactions=len(kinds) - len(ratings),
+        n_users=n_users,
+        n_ratings=n_ratings,
+        mean_rating=_mean(rating_total, n_ratings),
+        n_interactions=int(counts.sum()),
         events=dict(sorted((state.kinds.names[kind].name, counts.item(kind)) for kind in np.flatnonzero(counts))),
     )
 
@@ -140,8 +145,22 @@ def _variants(state: State, user_id: str) -> list[ShownVariant]:
     ]
 
 
-def _mean(ratings: np.ndarray) -> float | None:
-    return as_sent(ratings.sum(dtype=np.float64) / len(ratings)) if len(ratings) else None
+def _mean(total: float, n_ratings: int) -> float | None:
+    return as_sent(total / n_ratings) if n_ratings else None
+
+
+@kernel
+def _activity(by_item: Lists, item: int, n_users: int) -> tuple[int, Longs, float]:
+    """How many users an item has, how many events of each kind, and the sum of its ratings. It is one pass."""
+    is_met, counts = np.zeros(n_users, np.bool_), np.zeros(np.iinfo(np.uint8).max + 1, np.int64)
+    n_met, rating_total = 0, 0.0
+    for place in range(np.uint64(by_item.start[item]), np.uint64(by_item.start[item] + by_item.length[item])):
+        user, kind = np.uint32(by_item.other[place]), by_item.kind[place]
+        n_met += not is_met[user]
+        is_met[user] = True
+        counts[kind] += 1
+        rating_total += by_item.value[place] * (kind == RATING)
+    return n_met, counts, rating_total
 
 
 def _not_found(side: Side, entity_id: object) -> RequestError:
