@@ -21,6 +21,7 @@ def runs(data: list[str], papers_data: list[str]) -> dict[str, list[str]]:
         "papers": ["papers", *papers_data],
         "engine": ["engine"],
         "rules": ["rules"],
+        "many": ["many"],
         "tricks": ["tricks", *data],
         "client": ["client"],
         "files": ["files"],

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hybridcf.answering.in_parallel import in_parallel
 from hybridcf.changes import Change, EntityBatch, InteractionBatch, PersonalWeights, RatingBatch, SharedWeights
 from hybridcf.changes.base import Effect
 from hybridcf.changes.interactions import hash_event_id
@@ -32,6 +33,9 @@ from hybridcf.placements.tracking import token_of
 from hybridcf.warm_up import warm_up
 
 When = float | str | datetime | None
+
+_USERS_A_PART = 500
+_MAX_PROCESSES = 256
 
 
 class Recommender(Engine):
@@ -178,23 +182,49 @@ class Recommender(Engine):
 
     def ask(self, request: Mapping[str, Any]) -> Answer[Any]:
         """The whole answer to a request as it would be sent over Kafka. An error is raised as `RequestError`."""
-        return self._reply(check_request(request), request, time.time())
+        checked = check_request(request)
+        if checked.placement is None:
+            return self.answer(checked, time.time())
+        answer = self._reply(checked, request, time.time(), shown := ShownLists({}, []))
+        self.apply(shown)
+        return answer
 
     def recommend(self, user_id: Id | None = None, n: int | None = None, **options: Any) -> EntryList[ScoredItem]:
         """For a user, a group (`user_ids=`) or a visitor (`history=`). Options are a request's fields."""
         return self._entries(user_id=user_id, n=n, **options)
 
-    def recommend_many(self, user_ids: ArrayLike, n: int | None = None, **options: Any) -> frames.ListColumns:
-        """Each user's list, as columns that pandas and polars take as they are. All are for the same moment."""
+    def recommend_many(
+        self, user_ids: ArrayLike, n: int | None = None, *, processes: int | None = None, **options: Any
+    ) -> frames.ListColumns:
+        """Each user's list, as columns that pandas and polars take as they are. All are for the same moment.
+
+        On Linux, thousands of users are shared out among forked `processes`: by default one a core, up to 8.
+        """
         try:
             given = columns.plain(columns.entries(user_ids, "user_ids"))
             users = columns.ids(given, "user_ids")
         except InvalidEventError as error:
             raise RequestError("invalid", str(error)) from None
-        fields = _plain(user_id="anyone", n=n, **options)
+        if processes is not None and not (isinstance(processes, int) and 1 <= processes <= _MAX_PROCESSES):
+            raise RequestError("invalid", f"processes must be between 1 and {_MAX_PROCESSES}")
+        fields = _plain({"user_id": "anyone", "n": n, **options})
         request, now = check_request(fields), time.time()
-        requests = ((msgspec.structs.replace(request, user_id=user), fields | {"user_id": user}) for user in users)
-        return frames.list_columns(given, (EntryList.of(self._reply(*each, now)) for each in requests))
+
+        def lists_of(part: slice) -> tuple[frames.ListColumns, ShownLists]:
+            shown = ShownLists({}, [])
+            answers = (
+                self._reply(msgspec.structs.replace(request, user_id=user), fields | {"user_id": user}, now, shown)
+                for user in users[part]
+            )
+            return frames.list_columns(given[part], map(EntryList.of, answers)), shown
+
+        parts = [slice(start, start + _USERS_A_PART) for start in range(0, len(users), _USERS_A_PART)]
+        table: Any = frames.list_columns([], [])
+        for own, shown in in_parallel(lists_of, parts, self._lock, processes):
+            self.apply(shown)
+            for name, column in own.items():
+                table.setdefault(name, []).extend(column)
+        return cast(frames.ListColumns, table)
 
     def predict(self, user_id: Id, item_id: Id, timestamp: When = None, model: str | None = "adaptive") -> float:
         # Building and checking a whole request would take a third of the time.
@@ -295,16 +325,16 @@ class Recommender(Engine):
         return np.full(size, now) if timestamps is None else np.minimum(columns.timestamps(timestamps, now), now)
 
     def _entries(self, **fields: Any) -> EntryList[Any]:
-        return EntryList.of(self.ask(_plain(**fields)))
+        return EntryList.of(self.ask(_plain(fields)))
 
-    def _reply(self, request: Request, fields: Mapping[str, Any], now: float) -> Answer[Any]:
+    def _reply(self, request: Request, fields: Mapping[str, Any], now: float, shown: ShownLists) -> Answer[Any]:
+        """A placement's list is noted in `shown`, which the caller applies."""
         if request.placement is None:
             return self.answer(request, now)
         placed = self.place(request, fields, now)
         answer = self.answer(placed.request, now)
         placed.label(answer)
-        newcomers = [] if placed.newcomer is None else [(placed.token, placed.newcomer, placed.time)]
-        self.apply(ShownLists({placed.token: 1}, newcomers))
+        shown.note(placed)
         return answer
 
     def _change(self, side: Side, kind: type[UserEvent | ItemEvent], timestamp: Any, **fields: Any) -> None:
@@ -322,8 +352,8 @@ class Recommender(Engine):
             self.rows.refresh(*effect.active)
 
 
-def _plain(**fields: Any) -> dict[str, Any]:
+def _plain(fields: dict[str, Any]) -> dict[str, Any]:
     try:
-        return cast(dict[str, Any], columns.plain(fields))
+        return cast("dict[str, Any]", columns.plain(fields))
     except RecursionError:
         raise RequestError("invalid", "the request is nested too deeply") from None

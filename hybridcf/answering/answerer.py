@@ -20,7 +20,7 @@ from hybridcf.kernels.compile import Doubles, Indices, kernel
 from hybridcf.messages.answers import Answer, Because, Prediction, ScoredItem, ScoredUser
 from hybridcf.messages.event_names import EventNames
 from hybridcf.messages.requests import Request
-from hybridcf.messages.values import Id, as_sent
+from hybridcf.messages.values import as_sent
 from hybridcf.models.asker import NO_STEPS, Asker, rater_of
 from hybridcf.models.base import Model, Ranker
 from hybridcf.similarity.rows import SimilarityRows
@@ -38,13 +38,15 @@ class Answerer:
         return answer
 
     def recommend(self, request: Request, model: Model, now: float) -> Answer[Any]:
-        user_ids: list[Id | None] = (
-            [*sorted(set(map(str, request.user_ids)))] if request.user_ids else [request.user_id]
-        )
-        askers = [asker_in(self._state, self._names, request, user_id, now) for user_id in user_ids]
-        # In a large group, those with the most events speak for all, so that the work has a cap.
-        voices = sorted(askers, key=lambda asker: -len(asker.steps.items))[: model.GROUP_VOICES]
-        ranker = _mean_of([model.ranker(asker) for asker in voices])
+        if request.user_ids:
+            user_ids = sorted(set(map(str, request.user_ids)))
+            askers = [asker_in(self._state, self._names, request, user_id, now) for user_id in user_ids]
+            # In a large group, those with the most events speak for all, so that the work has a cap.
+            voices = sorted(askers, key=lambda asker: -len(asker.steps.items))[: model.GROUP_VOICES]
+            ranker = _mean_of([model.ranker(asker) for asker in voices])
+        else:
+            askers = [asker_in(self._state, self._names, request, request.user_id, now)]
+            ranker = model.ranker(askers[0])
         source = self._source(askers, model.READS_INTERACTIONS)
         unlike = None if source == "personal" else NO_STEPS.items
         return Answer(items=self._list_for(askers, request, ranker, unlike), source=source)

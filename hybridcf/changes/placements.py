@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Self
 
 from hybridcf.changes.base import Change
 from hybridcf.placements.definitions import Placement
+from hybridcf.placements.placing import Placed
 
 if TYPE_CHECKING:
     from hybridcf.state.state import State
@@ -28,6 +29,11 @@ class Placements(Change, tag=20):
 class ShownLists(Change, tag=21):
     n_lists: dict[int, int]  # by token
     newcomers: list[tuple[int, str, float]]  # the token, the user's id and the time of each one's first list
+
+    def note(self, placed: Placed) -> None:
+        self.n_lists[placed.token] = self.n_lists.get(placed.token, 0) + 1
+        if placed.newcomer is not None:
+            self.newcomers.append((placed.token, placed.newcomer, placed.time))
 
     def steps(self) -> Sequence[Self]:
         starts = range(0, len(self.newcomers), _NEWCOMERS_PER_STEP)

@@ -33,7 +33,9 @@ def plain(value: Any) -> Any:
     """Turns scalars, columns and other iterables, however deep they stand, into the types that JSON has."""
     if type(value) in _SCALARS:
         return value
-    if isinstance(value, Mapping):
+    if type(value) is list:
+        return [entry if type(entry) in _SCALARS else plain(entry) for entry in value]
+    if type(value) is dict or isinstance(value, Mapping):
         return {name: entry if type(entry) in _SCALARS else plain(entry) for name, entry in value.items()}
     if isinstance(value, date):
         return value.isoformat()

@@ -118,9 +118,9 @@ def _n_values(conditions: Iterable[Condition | None]) -> int:
 
 def _check_filter(conditions: dict[str, Condition | None], name: str) -> None:
     for attribute, condition in conditions.items():
-        if condition is not None:
+        if condition is not None and (condition.min is not None or condition.max is not None):
             kinds = {type(condition.min), type(condition.max)} - {type(None)}
-            if kinds and (len(kinds) > 1 or any(map(math.isnan, condition.bounds()))):
+            if len(kinds) > 1 or any(map(math.isnan, condition.bounds())):
                 raise InvalidEventError(
                     f"min and max of {name} {attribute!r} must be numbers, or else dates such as 2024-05-01 "
                     "or 2024-05-01T12:00:00Z"
@@ -242,6 +242,11 @@ RANGES = {
     if isinstance(field.type, IntType | FloatType) and field.type.ge is not None and field.type.le is not None
 }
 
+_FIELDS_READ = {
+    kind_name: {*kind.needs, *kind.needs_one_of, *kind.takes}
+    | {name for name, option in OPTIONS.items() if kind_name in option.kinds}
+    for kind_name, kind in KINDS.items()
+}
 _UNREADABLE = ""  # the field that carries the reason
 
 
@@ -307,8 +312,7 @@ def _out_of_bounds(present: Mapping[str, Any]) -> str | None:
 
 def applies_to(name: str, kind_name: str) -> bool:
     """Whether a request of this kind reads that field."""
-    kind = KINDS[kind_name]
-    return kind_name in OPTIONS[name].kinds or name in kind.needs + kind.needs_one_of + kind.takes
+    return name in _FIELDS_READ[kind_name]
 
 
 def _check_fields(request: Request, present: Mapping[str, Any]) -> None:
@@ -322,11 +326,12 @@ def _check_fields(request: Request, present: Mapping[str, Any]) -> None:
 
 def _check_kind(request: Request, present: Mapping[str, Any]) -> None:
     kind = KINDS[request.kind]
-    if not present.keys() >= set(kind.needs):
+    if kind.needs and not present.keys() >= set(kind.needs):
         raise InvalidEventError(f"{request.kind} needs {' and '.join(kind.needs)}")
+    read = _FIELDS_READ[request.kind]
     for name in present:
         # A typed client may spell out every default.
-        if not applies_to(name, request.kind) and getattr(request, name) != FIELDS[name].default:
+        if name not in read and getattr(request, name) != FIELDS[name].default:
             raise InvalidEventError(f"{name} does not apply to {request.kind}")
     # A history may stand beside a user's id, as their latest steps.
     chosen = present.keys() & kind.needs_one_of

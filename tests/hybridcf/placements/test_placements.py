@@ -144,3 +144,16 @@ def test_columns_of_many_lists_carry_the_tracking(shop, apply):
     assert table["variant"] == [each.variant for each in expected]
     assert table["tracking"] == [each.tracking for each in expected]
     assert (len(table["item_id"]), len(set(table["variant"]))) == (24, 2)
+
+
+def test_many_lists_from_several_processes_are_those_of_one_and_are_all_counted(shop, apply, monkeypatch):
+    monkeypatch.setattr("hybridcf.recommender._USERS_A_PART", 3)
+    apply(SPLIT.format(0.5, 0.5))
+    users = [*USERS[:20], *(f"u{k}" for k in range(12)), "u0"]
+    forked = shop.recommend_many(users, placement="home", timestamp=2e9, processes=2)
+    figures = shop.report()["home"].values()
+    assert (sum(each.lists for each in figures), sum(each.users for each in figures)) == (33, 32)
+    assert forked == shop.recommend_many(users, placement="home", timestamp=2e9, processes=1)
+    assert forked["user_id"] == [user for user in users for _ in range(3)]
+    with pytest.raises(RequestError, match="processes must be between 1 and"):
+        shop.recommend_many(users, processes=0)

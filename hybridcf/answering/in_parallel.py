@@ -1,0 +1,51 @@
+"""Works through the parts of a long job on several cores.
+
+Kernels share their working space, and Python takes a third of a list's time, so threads would not do. Forked
+processes read the engine's memory as it was at the fork, and nothing is copied to them.
+"""
+
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+MOST_PROCESSES = 8  # A container may see many more cores than it may use.
+_LEAST_PARTS_EACH = 4
+
+_inherited: dict[str, Callable[[Any], Any]] = {}  # It is filled only in the children.
+
+
+def in_parallel(
+    work: Callable[[Part], Result], parts: Sequence[Part], lock: AbstractContextManager[Any], n_processes: int | None
+) -> Iterator[Result]:
+    """The results, in order. What `work` changes may be lost. It forks under `lock`, so no child sees half a change."""
+    # The first part loads the kernels and fills the caches, which the children then inherit.
+    yield from map(work, parts[:1])
+    if (n_children := min(_n_usable(n_processes), len(parts) // _LEAST_PARTS_EACH)) < 2:
+        yield from map(work, parts[1:])
+        return
+    with ProcessPoolExecutor(n_children, multiprocessing.get_context("fork"), _inherit, (work,)) as children:
+        with lock:
+            results = children.map(_run, parts[1:])
+        yield from results
+
+
+def _n_usable(n_processes: int | None) -> int:
+    """Only on Linux is it safe to go on after a fork, and a pool's own worker may have no children."""
+    if sys.platform != "linux" or multiprocessing.current_process().daemon:
+        return 1
+    return n_processes or min(len(os.sched_getaffinity(0)), MOST_PROCESSES)
+
+
+def _inherit(work: Callable[[Any], Any]) -> None:
+    _inherited["work"] = work
+
+
+def _run(part: object) -> Any:
+    return _inherited["work"](part)
