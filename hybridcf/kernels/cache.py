@@ -6,6 +6,8 @@ source, and the user's cache. Loading runs code, so a folder that other users ca
 """
 
 import contextlib
+import fcntl
+import functools
 import os
 import stat
 import warnings
@@ -13,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from llvmlite.binding import parse_bitcode  # type: ignore[import-untyped]
 from numba.core import caching, config
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -52,7 +55,10 @@ class _KernelFiles:
             with contextlib.suppress(OSError):
                 folder.mkdir(0o755, parents=True, exist_ok=True)
                 if _is_private(folder):
-                    files.save(key, compiled)
+                    # Two processes would otherwise give one file name to different types of the same kernel.
+                    with (folder / "kernels.lock").open("a") as lock:
+                        fcntl.flock(lock, fcntl.LOCK_EX)
+                        files.save(key, compiled)
                     return
         warnings.warn(
             "The compiled kernels cannot be kept, so every start compiles them again. Run `hybridcf compile` as the "
@@ -68,6 +74,14 @@ class _BesideTheSource(caching.InTreeCacheLocator):
 
 class _Serialiser(caching.CompileResultCacheImpl):
     _locator_classes = [_BesideTheSource]  # noqa: RUF012
+
+    def rebuild(self, target_context: Any, payload: Any) -> Any:
+        """numba keeps a kernel's bitcode parsed, which takes many times the room. Only compiling a caller needs it."""
+        compiled = super().rebuild(target_context, payload)  # type: ignore[no-untyped-call]
+        (_, _, (_, bitcode)), *_ = payload
+        compiled.library._shared_module = None
+        compiled.library._get_module_for_linking = functools.cache(lambda: parse_bitcode(bitcode))
+        return compiled
 
 
 class KernelCache(caching.FunctionCache):

@@ -10,6 +10,7 @@ import pytest
 from tests.commands import AS_STRANGER, ROOT, STRANGER, can_be_stranger
 
 PROGRAM = """
+import os
 import numpy as np
 from hybridcf.kernels.compile import kernel
 
@@ -22,6 +23,9 @@ try:
     print("loaded" if third.stats.cache_hits else "compiled")
 except IndexError:
     print("out of bounds")
+
+if "WITH_CALLER" in os.environ:
+    print(kernel(lambda values: 2 * third(values))(np.arange(3.0)))
 """
 
 as_root = pytest.mark.skipif(not can_be_stranger(), reason="running as another user takes root and setpriv")
@@ -70,6 +74,11 @@ def test_nothing_is_loaded_from_a_folder_that_others_can_write(site, opened):
     assert list(site.glob("cache/*/*.nbc"))
     next(site.glob(opened)).chmod(0o777)
     assert run(site, **variables) == ("compiled", "")
+
+
+def test_a_new_kernel_can_call_one_that_was_loaded(site):
+    assert run(site, HOME=str(site)) == ("compiled", "")
+    assert run(site, HOME=str(site), WITH_CALLER="1") == ("loaded\n4.0", "")
 
 
 def test_code_without_bounds_checks_does_not_pass_for_code_with_them(site):
