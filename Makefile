@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 # Python compiles a module when it is first imported. If it may not keep the result, every start would do it again.
 LAZY_BYTECODE := $(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(LAZY_BYTECODE) --constraint constraints.txt
+# Runs a command, and says every few seconds that it still runs.
+PATIENTLY := sh -c '(s=0; while sleep 4 >/dev/null && kill -0 $$$$; do echo "  $$((s += 4)) s"; done) 2>/dev/null & trap "kill $$!" EXIT; "$$@"' --
 LIBRARY := $(shell find hybridcf -name '*.py')
 
 export PATH := $(abspath $(BIN)):$(PATH)
@@ -15,7 +17,8 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
 
 install: $(VENV)/.installed $(VENV)/.kernels ## Install into .venv
-	@$(BIN)/hybridcf compile
+	@echo "Compiling the kernels"
+	@$(PATIENTLY) $(BIN)/hybridcf compile
 
 demo: $(VENV)/.installed $(VENV)/.kernels ## See it work. DATA=path uses your files, ARGS=--exit ends it afterwards
 	@exec $(BIN)/hybridcf demo $(if $(DATA),"$(DATA:~/%=$(HOME)/%)") $(ARGS)
@@ -54,11 +57,12 @@ $(BIN)/pip:
 		echo "numba has wheels for Linux with glibc on x86-64 or ARM64, and for Apple silicon, but not for this Python's system: $$system."; \
 		echo "Use Docker Compose instead. docs/deployment.md says how."; exit 1;; \
 	esac
-	@$(PYTHON) -m venv $(VENV)
+	@echo "Making $(VENV)"
+	@$(PATIENTLY) $(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing into $(VENV)"
-	@$(INSTALL) --editable '.[local,plots]'
+	@$(PATIENTLY) $(INSTALL) --editable '.[local,plots]'
 	@touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip

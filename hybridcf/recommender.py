@@ -30,7 +30,7 @@ from hybridcf.persistence.records import Records
 from hybridcf.placements.definitions import PlacementsFile
 from hybridcf.placements.figures import Report, by_placement
 from hybridcf.placements.tracking import token_of
-from hybridcf.warm_up import warm_up
+from hybridcf.warm_up import PARTS, warm_up
 
 When = float | str | datetime | None
 
@@ -318,7 +318,8 @@ class Recommender(Engine):
 
     def warm_up(self) -> None:
         """Load every kernel, or compile it if this is the first run since the install."""
-        warm_up()
+        for part in PARTS:
+            warm_up(part)
 
     def _event_times(self, timestamps: ArrayLike | None, size: int) -> NDArray[np.float64]:
         now = time.time()

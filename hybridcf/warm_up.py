@@ -1,7 +1,11 @@
-"""Runs every kernel once, on a toy engine, so that no event or request waits for the compiler."""
+"""Runs kernels once, on a toy engine, so that no event or request waits for the compiler.
+
+They come in parts that do not depend on each other. So a worker can load only some, and two processes can compile them.
+"""
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,44 +30,102 @@ _N_RATINGS = 700
 _NOW = 1e9
 
 
-@functools.cache
-def warm_up() -> None:
-    engine = _toy_engine()
-    engine.apply(_toy_interactions())
-    engine.apply(EntityBatch("user", [Merge("1", _NOW, "visitor")]))
-    engine.apply(EntityBatch("item", [Erasure("39", _NOW)]))
+def _lists() -> None:
+    # The largest kernel comes first, while another process may be compiling those that `_full_engine` needs.
+    _ask(_toy_engine(), user_id=1)
+    _ask_for_lists(_full_engine(), "adaptive")
 
-    def ask(**fields: Any) -> None:
-        engine.answer(check_request(fields), _NOW)
 
-    engine.apply(engine.build_rows(engine.due_rows(0.0, 2, ALL), 1.0))
-    engine.refresh()
+def _rules() -> None:
+    engine = _full_engine()
+    _ask(engine, kind="trending", boost=[{"filter": {}, "by": 2}], pin={"1": 1}, at_most={"genre": 1}, explore=0.5)
+    _ask(engine, kind="trending", user_id=1, diversity=0.5)
+
+
+def _neighbours() -> None:
+    engine = _full_engine()
+    _ask(engine, kind="similar_items", item_id=1)
+    _ask(engine, kind="similar_users", user_id=1, diversity=0.5)
+    _ask(engine, kind="together", item_ids=[1])
+    _ask(engine, kind="audience", item_id=1)
+
+
+def _predictions() -> None:
+    _full_engine().predict_rating("1", "2", _NOW, "adaptive")
+
+
+def _records() -> None:
+    engine = _full_engine()
     engine.status()
-    engine.tune()
-    lessons = Lessons.of(engine.state, engine.state.timeline)
-    renewed(UNTRAINED, lessons, True, Budget(examples=100, seconds=math.inf), np.random.default_rng(0))
-    for model in engine.model_names:
-        ask(user_id=1, explain=True, diversity=0.5, model=model)
-        ask(history=[{"item_id": 1, "rating": 5}], attributes={"age": 30}, model=model)
-        ask(user_id="unknown", model=model)
-        ask(kind="audience", item_id=1, model=model)
-        engine.predict_rating("1", "2", _NOW, model)
-    ask(kind="similar_items", item_id=1)
-    ask(kind="similar_users", user_id=1, diversity=0.5)
-    ask(kind="together", item_ids=[1])
-    ask(kind="item", item_id=1)
-    ask(kind="trending", boost=[{"filter": {}, "by": 2}], pin={"1": 1}, at_most={"genre": 1}, explore=0.5)
     engine.profile(1)
+    _ask(engine, kind="item", item_id=1)
     records, tables = Records(engine), {table: dict[bytes, bytes]() for table in TABLES}
     for table, field in records.take_changed():
         if (value := records.dump(table, field)) is not None:
             tables[table][field] = value
     Records(Engine()).load(tables)
 
+
+def _threshold() -> None:
+    engine = _full_engine()
+    _ask_for_lists(engine, "threshold")
     engine.apply(SharedWeights("threshold", 1, {K_NEAREST: 5}))
-    ask(user_id=1, n=1, explain=True, model="threshold")
+    _ask(engine, user_id=1, n=1, explain=True, model="threshold")
+
+
+def _preference() -> None:
+    engine = _full_engine()
+    _ask_for_lists(engine, "preference")
     engine.apply(RatingBatch.of((f"crowd{k}", "1", 4, 1000 + k) for k in range(MAX_POOL + 1)))
     engine.predict_rating("1", "2", _NOW, "preference")
+
+
+def _tuning() -> None:
+    engine = _full_engine()
+    lessons = Lessons.of(engine.state, engine.state.timeline)
+    renewed(UNTRAINED, lessons, True, Budget(examples=100, seconds=math.inf), np.random.default_rng(0))
+    engine.tune()
+
+
+# What any worker needs before it takes events and requests. The first takes about as long to compile as the others.
+SERVING = {
+    "lists": _lists,
+    "rules": _rules,
+    "neighbours": _neighbours,
+    "predictions": _predictions,
+    "records": _records,
+}
+PUBLISHED_MODELS = {"threshold": _threshold, "preference": _preference}
+LATER = PUBLISHED_MODELS | {"tuning": _tuning}
+PARTS: dict[str, Callable[[], None]] = SERVING | LATER
+
+
+@functools.cache
+def warm_up(part: str) -> None:
+    PARTS[part]()
+
+
+def _ask(engine: Engine, **fields: Any) -> None:
+    engine.answer(check_request(fields), _NOW)
+
+
+def _ask_for_lists(engine: Engine, model: str) -> None:
+    _ask(engine, user_id=1, explain=True, diversity=0.5, model=model)
+    _ask(engine, history=[{"item_id": 1, "rating": 5}], attributes={"age": 30}, model=model)
+    _ask(engine, user_id="unknown", model=model)
+    _ask(engine, kind="audience", item_id=1, model=model)
+    engine.predict_rating("1", "2", _NOW, model)
+
+
+def _full_engine() -> Engine:
+    """The toy engine, with interactions, a merge and similarity rows too."""
+    engine = _toy_engine()
+    engine.apply(_toy_interactions())
+    engine.apply(EntityBatch("user", [Merge("1", _NOW, "visitor")]))
+    engine.apply(EntityBatch("item", [Erasure("39", _NOW)]))
+    engine.apply(engine.build_rows(engine.due_rows(0.0, 2, ALL), 1.0))
+    engine.refresh()
+    return engine
 
 
 def _toy_engine() -> Engine:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Self
 
 from hybridcf.messages.answers import Status
-from hybridcf.warm_up import warm_up
+from hybridcf.warm_up import SERVING
 from worker.background.compaction import Compactor
 from worker.background.load_sharing import LoadSharing
 from worker.background.membership import Membership
@@ -19,6 +19,7 @@ from worker.kafka.event_writer import EventWriter
 from worker.monitoring.live_quality import LiveQuality
 from worker.replica.follower import Replica, open_local_state
 from worker.replica.local_state import LocalState
+from worker.runtime import kernels
 from worker.runtime.memory import release_freed
 from worker.runtime.pacing import Pacer
 from worker.runtime.waiting import retried
@@ -63,10 +64,11 @@ class Worker:
         cluster = Cluster(settings)
         pacer = Pacer()
         await retried(store.open, is_outage, settings.connect_timeout_s, "Redis")
-        warming = asyncio.create_task(asyncio.to_thread(warm_up))
+        warming = asyncio.create_task(asyncio.to_thread(kernels.load, SERVING))
         await cluster.open(settings.connect_timeout_s)
         topic = WeightsTopic(store)
         await warming
+        gc.collect()  # The toy engines would otherwise be frozen below, with all else.
         load = partial(open_local_state, store, topic, pacer)
         local = await retried(load, is_outage, settings.connect_timeout_s, "Redis")
         release_freed()

@@ -6,6 +6,12 @@ from worker.cli.frame import command
 @command("compile")
 def compile_kernels() -> None:
     """Compile the kernels now, so that no later start has to."""
-    from hybridcf import Recommender
+    from hybridcf.warm_up import LATER, SERVING
+    from worker.runtime import kernels
 
-    Recommender().warm_up()
+    kernels.load(SERVING)
+    # `dev` and `demo` start their workers at this line.
+    print(
+        "The kernels for events and lists are compiled. Those for tuning and the published models follow.", flush=True
+    )
+    kernels.load(reversed(LATER))

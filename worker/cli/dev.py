@@ -29,17 +29,17 @@ def dev(
     workers: Annotated[int, typer.Option(min=0, help="How many workers to run, on consecutive HTTP ports.")] = 1,
 ) -> None:
     """Run a local Kafka, Redis and workers until Ctrl-C."""
-    from worker.local.stack import LocalStack, compiling
+    from worker.local.stack import Compiler, LocalStack
     from worker.sources.file import read_sources
 
     read_sources(settings, to_ingest=True)  # A worker would say what is wrong with it only in its log.
     stop_on_signals()
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as cleanup:
-        compiler = cleanup.enter_context(compiling()) if workers else None
+        compiler = cleanup.enter_context(Compiler()) if workers else None
         stack = cleanup.enter_context(LocalStack(folder, kafka_port, redis_port))
         if compiler is not None:
             print("Kafka and Redis are up. Starting the workers, which is slow the first time only.", flush=True)
-            compiler.wait()
+            compiler.wait_for_serving()
         stack.start_workers(settings, workers)
         stay_up(stack, settings)
 

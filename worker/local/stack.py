@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Self
 
@@ -26,14 +26,24 @@ def as_environment(settings: Settings) -> dict[str, str]:
     return {variable(name): str(value) for name, value in dataclasses.asdict(settings).items()}
 
 
-@contextmanager
-def compiling() -> Iterator[subprocess.Popen[bytes]]:
-    """Compile the kernels meanwhile: once for all workers, and while Kafka downloads. A worker reports any failure."""
-    with subprocess.Popen([*HYBRIDCF, "compile"], stderr=subprocess.DEVNULL) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+class Compiler:
+    """Compiles the kernels meanwhile: once for all workers, and while Kafka downloads. A worker reports any failure."""
+
+    def __enter__(self) -> Self:
+        self._process = subprocess.Popen([*HYBRIDCF, "compile"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._process:
+            self._process.kill()
+
+    def wait_for_serving(self) -> None:
+        """Wait until a worker would have nothing to compile at its start."""
+        assert self._process.stdout is not None
+        self._process.stdout.readline()
+
+    def wait_for_all(self) -> None:
+        self._process.wait()
 
 
 class LocalWorker(Server):

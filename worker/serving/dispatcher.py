@@ -18,6 +18,7 @@ from worker.kafka.topics import EVENT_TOPICS, qualified
 from worker.monitoring import metrics
 from worker.replica.follower import Replica
 from worker.runtime.fork import ChildError
+from worker.runtime.kernels import PublishedModels
 from worker.runtime.pacing import Pacer
 from worker.serving.forked_answers import ForkedAnswers
 from worker.serving.request_costs import RequestCosts
@@ -46,6 +47,7 @@ class Dispatcher:
         self._waiting: set[asyncio.Task[Answer[Any]]] = set()
         self._woken = Pacer()
         self._costs = RequestCosts()
+        self._published = PublishedModels()
         self._forked = ForkedAnswers(self._answer, self._costs, niceness)
 
     @property
@@ -63,7 +65,7 @@ class Dispatcher:
             request = check_request(fields)
             if not (request.after and self._unapplied(request)):
                 plain, placed = self._place(request, fields)
-                if not self._costs.is_costly(plain):
+                if not (self._costs.is_costly(plain) or plain.model in self._published.unloaded):
                     return self._labelled(self._answer_here(plain), placed)
         except RequestError as error:
             return failure(error.code, error.message)
@@ -90,6 +92,8 @@ class Dispatcher:
         return self._labelled(await self._answer_anywhere(plain, deadline), placed)
 
     async def _answer_anywhere(self, request: Request, deadline: float) -> Answer[Any]:
+        if request.model in self._published.unloaded:
+            await self._published.load(request.model)
         if not self._costs.is_costly(request):
             return self._answer_here(request)
         try:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Iterator
 from functools import partial
+from importlib import import_module
 
 import msgspec
 from confluent_kafka import KafkaException
@@ -37,6 +38,7 @@ TRAINING_GRACE_S = SLOWDOWN * 300.0
 
 def _round(engine: Engine, model: str, budget_s: float, seed: int, trains: bool) -> Iterator[Round | VectorPart]:
     """The parts of any new vectors, one by one so that none holds up the worker's loop, and then the outcome."""
+    import_module("scipy.optimize")  # The worker spares itself this import, and the round's budget should not pay.
     parts: list[VectorPart] = []
     result = engine.run_round(model, budget_s=budget_s, seed=seed, take_vectors=parts.extend if trains else None)
     yield from parts

@@ -8,7 +8,7 @@ from hybridcf.kernels import compile as compiling
 from hybridcf.kernels.flags import take_flagged
 from hybridcf.messages.requests import MODEL_NAMES
 from hybridcf.recommender import Recommender
-from hybridcf.warm_up import warm_up
+from hybridcf.warm_up import PARTS
 
 
 def test_kernels_with_fixed_types_are_given_no_others(monkeypatch):
@@ -22,7 +22,8 @@ def test_kernels_with_fixed_types_are_given_no_others(monkeypatch):
             engine.recommend(history=[], attributes={"age": 3}, candidates=ids, model=model)
         engine.register_user(0, {"age": 4})
         engine.rate_many(ids % 4, ids, np.full(len(ids), 4), ids)
-    warm_up.__wrapped__()
+    for part in PARTS.values():
+        part()
     assert [kernel.__name__ for kernel, types in compiling.FIXED_TYPES.items() if types is None] == []
 
 

@@ -94,6 +94,17 @@ def test_a_child_gives_the_answer_that_the_loop_would():
     assert [(each["item_id"], each["score"]) for each in forked.items] == [(e.item_id, e.score) for e in here.items]
 
 
+@pytest.mark.timeout(420)
+def test_only_the_first_request_for_a_published_model_waits_for_its_kernels():
+    async def main():
+        dispatcher = dispatcher_of(SimpleNamespace(answer=lambda request, *_, **__: Answer(source=request.model)))
+        first = dispatcher.dispatch({"user_id": 1, "model": "threshold"}, NEVER)
+        meanwhile = dispatcher.dispatch({"user_id": 1}, NEVER)
+        return [await first, meanwhile, dispatcher.dispatch({"user_id": 1, "model": "threshold"}, NEVER)]
+
+    assert outcomes(asyncio.run(main())) == ["threshold", "adaptive", "threshold"]
+
+
 def test_a_dead_child_fails_only_the_request_that_killed_it(engine, monkeypatch):
     monkeypatch.setattr(forked_answers, "_MAX_PER_CHILD", 4)
     users = ["a", "b", "fatal", "c", "d", "e", "f", "g", "fatal", "fatal", "h"]

@@ -49,30 +49,33 @@ def demo(
 
     Without PATH it uses generated film ratings. It stays up until Ctrl-C, and keeps nothing.
     """
-    from worker.cli.demo.shopping import ShopTour
-    from worker.cli.demo.walkthrough import RatingTour, stage
     from worker.local import LocalStack, free_port
-    from worker.local.stack import compiling
+    from worker.local.stack import Compiler
 
     if shop and paths:
         raise HybridcfError("--shop shows generated data. For your own event log, give only its path.")
     stop_on_signals()
-    data, settings = _load(paths, shop, options, settings)
-    tour = ShopTour if data.is_interest().sum() > _n_ratings(data) else RatingTour
-    if settings.http_port == Settings.http_port:
-        settings = dataclasses.replace(settings, http_port=free_port(settings.http_port))
-    if settings.tune_budget_s == Settings.tune_budget_s:
-        settings = dataclasses.replace(settings, tune_budget_s=TUNE_BUDGET_S)
-    with _scratch_folder() as folder, contextlib.ExitStack() as cleanup:
+    with contextlib.ExitStack() as cleanup:
+        # The compiler takes longest, so it starts before the slow imports.
+        compiler = cleanup.enter_context(Compiler())
+        from worker.cli.demo.shopping import ShopTour
+        from worker.cli.demo.walkthrough import RatingTour, stage
+
+        data, settings = _load(paths, shop, options, settings)
+        tour = ShopTour if data.is_interest().sum() > _n_ratings(data) else RatingTour
+        if settings.http_port == Settings.http_port:
+            settings = dataclasses.replace(settings, http_port=free_port(settings.http_port))
+        if settings.tune_budget_s == Settings.tune_budget_s:
+            settings = dataclasses.replace(settings, tune_budget_s=TUNE_BUDGET_S)
+        folder = cleanup.enter_context(_scratch_folder())
         stack = LocalStack(folder, kafka_port or free_port(KAFKA_PORT), redis_port or free_port(REDIS_PORT))
-        with compiling() as compiler:
-            with stage("Starting Apache Kafka and Redis"):
-                cleanup.enter_context(stack)
-            with stage("Compiling the kernels (the first time only)"):
-                compiler.wait()
+        with stage("Starting Apache Kafka and Redis"):
+            cleanup.enter_context(stack)
+        with stage("Compiling the kernels (the first time only)"):
+            compiler.wait_for_serving()
         with stage("Starting a worker"):
             stack.start_workers(settings)
-        user_id = tour(stack.connect(settings), data, generated=not paths).run()
+        user_id = tour(stack.connect(settings), data, generated=not paths).run(before_tuning=compiler.wait_for_all)
         if not (paths or shop):
             print("\nFor a site with views, carts and purchases in place of ratings: hybridcf demo --shop")
         if not then_exit:

@@ -1,7 +1,9 @@
 """What the demo shows, once the system is up. It uses the client and the commands, as any user could."""
 
 import contextlib
+import sys
 import textwrap
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -21,14 +23,26 @@ from worker.settings import Settings
 # Enough events to have a taste, and few enough for one more to matter.
 SHOWN_HISTORY = 20
 N_SHOWN = 8
+LINE_EVERY_S = 4
 
 
 @contextlib.contextmanager
 def stage(name: str) -> Iterator[None]:
-    started = time.monotonic()
+    """A terminal shows a running clock. A pipe or a log gets a line now and then instead."""
+    started, ended = time.monotonic(), threading.Event()
+
+    def show_life() -> None:
+        while not ended.wait(LINE_EVERY_S):
+            print(f"{name}... {time.monotonic() - started:.0f} s", file=sys.stderr, flush=True)
+
     with progress_bars() as bars:
         bars.add_task(name, total=None)
-        yield
+        if not bars.console.is_terminal:
+            threading.Thread(target=show_life, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
     print(f"{name}: {time.monotonic() - started:.1f} s", flush=True)
 
 
@@ -55,11 +69,11 @@ class Tour(ABC):
     def _show_lists(self) -> list[ScoredItem]:
         """Returns the user's latest list."""
 
-    def run(self) -> str:
+    def run(self, before_tuning: Callable[[], None]) -> str:
         """Returns the user whom it showed."""
         with self._client:
             self._stream()
-            self._tune(self._show_lists())
+            self._tune(self._show_lists(), before_tuning)
         return self._user_id
 
     def _stream(self) -> None:
@@ -88,9 +102,10 @@ class Tour(ABC):
         print(f"{story} After {1000 * (time.monotonic() - started):.0f} ms their list is:")
         return show(answer, before)
 
-    def _tune(self, before: list[ScoredItem]) -> None:
+    def _tune(self, before: list[ScoredItem], prepare: Callable[[], None]) -> None:
         self._heading("A tuning round: new weights go live only if they win on held-out events")
         with stage("Running the genetic algorithm for each model"):
+            prepare()
             rounds = run_rounds(self._settings)
         print(*map(describe, rounds), sep="\n")
         answer = self._ask()
