@@ -17,6 +17,7 @@ from hybridcf.answering.answerer import Answerer
 from hybridcf.answering.signal_words import described
 from hybridcf.changes import BuiltRows, Change, EntityBatch, EventBatch, LearntVectors, PersonalWeights, SharedWeights
 from hybridcf.changes.base import Contents, Effect, EventType
+from hybridcf.changes.memory import Forget, Purged, Sleep, Wake
 from hybridcf.changes.placements import Placements, ShownLists
 from hybridcf.errors import HybridcfError, RequestError
 from hybridcf.messages.answers import Answer, Profile, Status
@@ -32,7 +33,11 @@ from hybridcf.placements.figures import ExperimentFigures
 from hybridcf.placements.placing import Placed, with_options
 from hybridcf.reporting.report import experiment_figures
 from hybridcf.similarity.rows import DUE_SHARE, Part, SimilarityRows
+from hybridcf.sleep import moving
+from hybridcf.sleep.people import Fetched, People, Sleeping, records_of
+from hybridcf.sleep.records import members_of
 from hybridcf.state.growth import Enlargement, grown
+from hybridcf.state.memory.indices import IdsByIndex
 from hybridcf.state.state import State
 from hybridcf.tuning.window import DEFAULT_SIZE, MIN_CASES, Split, TuningWindow
 from hybridcf.vectors.store import VectorStore
@@ -79,6 +84,7 @@ class Engine:
         self._require_catalogue = require_catalogue
         self._tune_window = tune_window or DEFAULT_SIZE
         self._answerer = Answerer(self.state, self.rows, self.event_names, require_catalogue)
+        self._awake = People(self.state)
         self._profiles_taken = np.zeros(0, np.int64)
         # The descriptions of a model's weights change, but those of its signals do not.
         self._signal_words = {name: functools.cache(model.descriptions) for name, model in self.models.items()}
@@ -90,6 +96,7 @@ class Engine:
             match change:
                 case EventBatch():
                     self._update_rows(change.apply_to(self.state))
+                    self._free_slots()
                 case BuiltRows(built):
                     return self.rows.install(built)
                 case SharedWeights():
@@ -98,6 +105,19 @@ class Engine:
                     self._set_personal_weights(change)
                 case LearntVectors(part):
                     self.vectors.take(part)
+                case Sleep(user_ids, is_last):
+                    moving.fall_asleep(self.state, user_ids)
+                    if is_last:
+                        self._free_slots()
+                case Wake(records):
+                    self._update_rows(moving.wake(self.state, records))
+                    self._free_slots()
+                case Forget(before, user_ids):
+                    moving.forget(self.state, before, user_ids)
+                    self._free_slots()
+                case Purged(n_purges):
+                    if census := self.state.sleepers.census:
+                        census.n_purges_done = max(census.n_purges_done, n_purges)
                 case Placements() | ShownLists():
                     change.apply_to(self.state)
                 case _:
@@ -117,15 +137,23 @@ class Engine:
         with self._lock:
             return event_type.export(self.state)
 
-    def answer(self, request: Request, now: float, weights: WeightSet | None = None) -> Answer[Any]:
+    def answer(
+        self, request: Request, now: float, weights: WeightSet | None = None, fetched: Fetched | None = None
+    ) -> Answer[Any]:
         """Answer with these weights for the request's model, or with the live ones.
 
-        Raises `RequestError`. The request's own timestamp comes before `now`.
+        Raises `RequestError`. The request's own timestamp comes before `now`. With `fetched`, a user who is not in
+        memory is looked for among the sleepers, which can raise `NotFetchedError`.
         """
         moment = now if request.timestamp is None else unix_seconds(request.timestamp)
         with self._lock:
             model = self._model(request.model)
-            answer = self._answerer.answer(request, model.using(weights.values) if weights else model, float(moment))
+            records = self.records_for(request, fetched)
+            answer = self._answerer.answer(
+                request, model.using(weights.values) if weights else model, float(moment), records
+            )
+            if (census := self.state.sleepers.census) and _sees_only_the_awake(request, model):
+                answer.n_asleep = census.n_present or None
             if request.kind in _WEIGHTED_KINDS:
                 answer.model = request.model
                 answer.weights_version = weights.version if weights else self._versions[request.model]
@@ -135,12 +163,12 @@ class Engine:
         answer.request_id = None if request.request_id is None else str(request.request_id)
         return answer
 
-    def place(self, request: Request, fields: Mapping[str, Any], now: float) -> Placed:
+    def place(self, request: Request, fields: Mapping[str, Any], now: float, fetched: Fetched | None = None) -> Placed:
         """What a request that names a placement asks, for its user's variant. `fields` are those that it came with."""
         with self._lock:
             state = self.state
             experiment = state.experiments.find(str(request.placement))
-            user_id = None if request.user_id is None else self.owner_id(str(request.user_id))
+            user_id = None if request.user_id is None else self.owner_id(str(request.user_id), fetched)
             variant = experiment.variant_for(user_id)
             token = experiment.tokens[variant]
             is_new = user_id is not None and state.experiments.awaits(token, user_id)
@@ -148,11 +176,25 @@ class Engine:
         moment = now if request.timestamp is None else min(now, unix_seconds(request.timestamp))
         return Placed(plain, variant, token, user_id if is_new else None, moment)
 
-    def owner_id(self, user_id: str) -> str:
+    def owner_id(self, user_id: str, fetched: Fetched | None = None) -> str:
         """The id of the user whom a visitor has been merged into. Any other id stands for itself."""
         with self._lock:
-            owner = self.state.owner_of(user_id)
-            return user_id if owner < 0 else self.state.users.id_of(owner)
+            record = None if fetched is None else records_of(self.state, [user_id], fetched).get(user_id)
+            people = self._awake if record is None else Sleeping(self.state, members_of(record))
+            owner = people.owner_of(user_id)
+            return user_id if owner < 0 else people.users.id_of(owner)
+
+    def records_for(self, request: Request, fetched: Fetched | None) -> Mapping[str, bytes]:
+        """The records of the sleepers whom the request names. Raises `NotFetchedError` if that takes more."""
+        if fetched is None or self.state.sleepers.census is None:
+            return {}
+        user_ids = request.user_ids or ([] if request.user_id is None else [request.user_id])
+        return records_of(self.state, map(str, user_ids), fetched)
+
+    def users_older_than(self, before: float, most: int) -> list[str]:
+        """Some of those in memory who have interactions to forget, given that time."""
+        with self._lock:
+            return moving.users_older_than(self.state, before, most)
 
     def experiment_figures(self) -> list[ExperimentFigures]:
         """It reads every interaction, so a worker calls it in a child."""
@@ -175,15 +217,15 @@ class Engine:
     def profile(self, user_id: Any) -> Profile:
         """Raises `RequestError` for an unknown user."""
         with self._lock:
-            return stored.profile(self.state, user_id)
+            return stored.profile(self._awake, user_id)
 
     def status(self) -> Status:
         with self._lock:
             return stored.status(self.state, self.rows.n_stale, self.event_names.declared)
 
     def ids(self, side: Side) -> Sequence[str | None]:
-        """The id at each index, or None where one was erased. The sequence follows later changes."""
-        return self.state.registry(side).ids
+        """The id at each public index, or None where one has gone. The sequence follows later changes."""
+        return self.state.items.ids if side == "item" else IdsByIndex(self.state.users.public, self.state.users.ids)
 
     def knows(self, side: Side, entity_id: str) -> bool:
         with self._lock:
@@ -208,13 +250,13 @@ class Engine:
             user, item = self.state.owner_of(user_id), self.state.items.index.get(item_id, -1)
             return user >= 0 and item in self.state.timeline.by_user.row(user).others
 
-    def take_changed_profiles(self) -> NDArray[np.int64]:
-        """The indices of the users whose profile may have changed since the last call, erased ones included."""
+    def take_changed_profiles(self) -> NDArray[np.int32]:
+        """The public indices of the users whose profile may have changed since the last call."""
         with self._lock:
             changes = self.state.profile_changes()
             changed = np.flatnonzero(changes != grown(self._profiles_taken, len(changes))[: len(changes)])
             self._profiles_taken = changes
-            return changed
+            return self.state.users.public.of_slot[changed]
 
     @property
     def n_stale_rows(self) -> int:
@@ -320,6 +362,12 @@ class Engine:
             if side == "item":
                 self.vectors.erase(erased)
 
+    def _free_slots(self) -> None:
+        if self.state.users.vacated:
+            slots = self.state.free_slots()
+            self.rows.vacate(slots)
+            self._profiles_taken[slots[slots < len(self._profiles_taken)]] = 0
+
     def _refresh_rows(self, only_stale: bool) -> None:
         users, items = (np.arange(len(registry), dtype=np.int32) for registry in (self.state.users, self.state.items))
         self.rows.refresh(users, items, DUE_SHARE if only_stale else -1.0)
@@ -344,3 +392,9 @@ class Engine:
         if not isinstance(name, str) or name not in self.models:
             raise RequestError("invalid", f"model must be one of {', '.join(self.models)}")
         return self.models[name]
+
+
+def _sees_only_the_awake(request: Request, model: Model) -> bool:
+    if request.kind in _WEIGHTED_KINDS:
+        return request.kind == "predict" or not model.READS_INTERACTIONS
+    return request.kind in ("similar_users", "audience")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from hybridcf.changes import EntityBatch, InteractionBatch, RatingBatch, SharedWeights
+from hybridcf.changes.memory import Sleep, Wake
 from hybridcf.engine import Engine
 from hybridcf.messages.embeddings import pack_embedding
 from hybridcf.messages.event_names import EventNames
@@ -64,6 +65,9 @@ def _records() -> None:
         if (value := records.dump(table, field)) is not None:
             tables[table][field] = value
     Records(Engine()).load(tables)
+    engine.apply(Sleep(["1", "2"]))
+    engine.apply(Wake([record for record in engine.state.unstored.sleeper_records().values() if record]))
+    engine.state.interactions.oldest_times(engine.state.kinds.is_lasting)
 
 
 def _threshold() -> None:

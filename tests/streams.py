@@ -5,7 +5,7 @@ from collections import Counter
 from hypothesis import strategies as st
 
 from hybridcf import Recommender
-from hybridcf.persistence.records import TABLES, Records
+from hybridcf.persistence.records import SLEEPERS, TABLES, Records
 
 USERS, ITEMS = [f"u{k}" for k in range(6)], [f"i{k}" for k in range(7)]
 _users, _items = st.sampled_from(USERS), st.sampled_from(ITEMS)
@@ -95,7 +95,7 @@ class Saved:
     """An engine's records, kept the way that a store keeps them: only what has changed is written."""
 
     def __init__(self, engine):
-        self._records, self.tables = Records(engine), {table: {} for table in TABLES}
+        self._records, self.tables = Records(engine), {table: {} for table in (*TABLES, SLEEPERS)}
 
     def save(self):
         for table, field in self._records.take_changed():

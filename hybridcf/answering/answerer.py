@@ -1,5 +1,6 @@
 """Answers each kind of request from the state. The method for a kind has the kind's name."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -20,10 +21,12 @@ from hybridcf.kernels.compile import Doubles, Indices, kernel
 from hybridcf.messages.answers import Answer, Because, Prediction, ScoredItem, ScoredUser
 from hybridcf.messages.event_names import EventNames
 from hybridcf.messages.requests import Request
-from hybridcf.messages.values import as_sent
+from hybridcf.messages.values import Id, as_sent
 from hybridcf.models.asker import NO_STEPS, Asker, rater_of
 from hybridcf.models.base import Model, Ranker
 from hybridcf.similarity.rows import SimilarityRows
+from hybridcf.sleep.people import People, Sleeping
+from hybridcf.sleep.records import members_of
 from hybridcf.state.state import State
 
 MOST_ANCHORS = 20  # Of the `item_ids` that others are to be like or to go with, only the last so many are followed.
@@ -32,20 +35,25 @@ MOST_ANCHORS = 20  # Of the `item_ids` that others are to be like or to go with,
 class Answerer:
     def __init__(self, state: State, rows: SimilarityRows, names: EventNames, require_catalogue: bool) -> None:
         self._state, self._rows, self._names, self._require_catalogue = state, rows, names, require_catalogue
+        self._awake = People(state)
+        self._records: Mapping[str, bytes] = {}
 
-    def answer(self, request: Request, model: Model, now: float) -> Answer[Any]:
+    def answer(self, request: Request, model: Model, now: float, records: Mapping[str, bytes]) -> Answer[Any]:
+        """`records` has that of each user whom the request names and who is asleep."""
+        self._records = records
         answer: Answer[Any] = getattr(self, request.kind)(request, model, now)
+        self._records = {}
         return answer
 
     def recommend(self, request: Request, model: Model, now: float) -> Answer[Any]:
         if request.user_ids:
             user_ids = sorted(set(map(str, request.user_ids)))
-            askers = [asker_in(self._state, self._names, request, user_id, now) for user_id in user_ids]
+            askers = [self._asker(request, user_id, now) for user_id in user_ids]
             # In a large group, those with the most events speak for all, so that the work has a cap.
             voices = sorted(askers, key=lambda asker: -len(asker.steps.items))[: model.GROUP_VOICES]
             ranker = _mean_of([model.ranker(asker) for asker in voices])
         else:
-            askers = [asker_in(self._state, self._names, request, request.user_id, now)]
+            askers = [self._asker(request, request.user_id, now)]
             ranker = model.ranker(askers[0])
         source = self._source(askers, model.READS_INTERACTIONS)
         unlike = None if source == "personal" else NO_STEPS.items
@@ -53,7 +61,7 @@ class Answerer:
 
     def rerank(self, request: Request, model: Model, now: float) -> Answer[Any]:
         """Those that can be listed come first, then the unknown ones, and last the hidden and the unavailable."""
-        state, asker = self._state, asker_in(self._state, self._names, request, request.user_id, now)
+        state, asker = self._state, self._asker(request, request.user_id, now)
         whole = msgspec.structs.replace(request, candidates=request.item_ids)
         entries = self._list_for([asker], whole, model.ranker(asker))
         listed, lowest = {entry.item_id for entry in entries}, min((entry.score for entry in entries), default=0.0)
@@ -68,7 +76,7 @@ class Answerer:
         return Answer(items=entries[_page(request)], source=self._source([asker], model.READS_INTERACTIONS))
 
     def trending(self, request: Request, model: Model, now: float) -> Answer[Any]:
-        asker = asker_in(self._state, self._names, request, request.user_id, now)
+        asker = self._asker(request, request.user_id, now)
         return Answer(items=self._list_for([asker], request, Trending(self._state)), source="trending")
 
     def together(self, request: Request, model: Model, now: float) -> Answer[Any]:
@@ -90,10 +98,13 @@ class Answerer:
         return Answer(items=self._list(request, now, ranker, given), source=self._source_of_items(given))
 
     def similar_users(self, request: Request, model: Model, now: float) -> Answer[Any]:
-        state, owner = self._state, self._state.owner_of(str(request.user_id))
-        user = stored.find(state, "user", state.users.id_of(owner) if owner >= 0 else request.user_id)
-        users = self._list(request, now, SimilarUsers(state, self._rows, user), np.array([user], np.int32))
-        return Answer(items=users, source=_personal_if(state.timeline.counts("user")[user]))
+        people = self._people(request.user_id)
+        owner = people.owner_of(str(request.user_id))
+        user = stored.find_user(people, people.users.id_of(owner) if owner >= 0 else request.user_id)
+        asker = people.asker(user, now, False, None)
+        themself = np.array([asker.user] if asker.user >= 0 else [], np.int32)
+        users = self._list(request, now, SimilarUsers(self._state, self._rows, asker), themself)
+        return Answer(items=users, source=_personal_if(len(asker.steps.items)))
 
     def audience(self, request: Request, model: Model, now: float) -> Answer[Any]:
         item = stored.find(self._state, "item", request.item_id)
@@ -103,26 +114,34 @@ class Answerer:
 
     def predict(self, request: Request, model: Model, now: float) -> Answer[Any]:
         state, item_ids = self._state, [str(item_id) for item_id in request.item_ids or ()]
-        subject = rater_of(state, state.users.index.get(str(request.user_id), -1))
+        if (people := self._people(request.user_id)) is self._awake:
+            subject = rater_of(state, state.users.index.get(str(request.user_id), -1))
+        else:
+            subject = people.asker(people.owner_of(str(request.user_id)), now, False, None).as_subject()
         ratings = model.predict(subject, state.items.find(item_ids), now).tolist() if item_ids else []
         source = "personal"
         if not len(subject.items):
-            source = self._source(
-                [asker_in(state, self._names, request, request.user_id, now)], reads_interactions=False
-            )
+            source = self._source([self._asker(request, request.user_id, now)], reads_interactions=False)
         return Answer(items=list(map(Prediction, item_ids, map(as_sent, ratings))), source=source)
 
     def profile(self, request: Request, model: Model, now: float) -> Answer[Any]:
-        return Answer(profile=stored.profile(self._state, request.user_id))
+        return Answer(profile=stored.profile(self._people(request.user_id), request.user_id))
 
     def user_data(self, request: Request, model: Model, now: float) -> Answer[Any]:
-        return Answer(user_data=stored.user_data(self._state, request.user_id, _page(request)))
+        return Answer(user_data=stored.user_data(self._people(request.user_id), request.user_id, _page(request)))
 
     def item(self, request: Request, model: Model, now: float) -> Answer[Any]:
         return Answer(item=stored.item_data(self._state, request.item_id))
 
     def status(self, request: Request, model: Model, now: float) -> Answer[Any]:
         return Answer(status=stored.status(self._state, self._rows.n_stale, self._names.declared))
+
+    def _people(self, user_id: Id | None) -> People:
+        record = self._records.get(str(user_id)) if self._records and user_id is not None else None
+        return self._awake if record is None else Sleeping(self._state, members_of(record))
+
+    def _asker(self, request: Request, user_id: Id | None, now: float) -> Asker:
+        return asker_in(self._people(user_id), self._names, request, user_id, now)
 
     def _source(self, askers: list[Asker], reads_interactions: bool) -> str:
         has_steps = any(len(asker.steps.items) for asker in askers)
@@ -132,7 +151,7 @@ class Answerer:
         return "no_ratings" if has_steps or only_interactions else "cold_start"
 
     def _source_of_items(self, items: Indices) -> str:
-        return _personal_if(self._state.timeline.counts("item")[items].any())
+        return _personal_if(self._state.timeline.all_counts("item")[items].any())
 
     def _list_for(
         self, askers: list[Asker], request: Request, ranker: Ranker, unlike: Indices | None = None

@@ -8,7 +8,8 @@ from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages.event_names import EventNames
 from hybridcf.messages.requests import Request, Step
 from hybridcf.messages.values import Id, check_rating, clean_attributes, unix_seconds
-from hybridcf.models.asker import Asker, Impressions, Steps, asker_of
+from hybridcf.models.asker import Asker, Impressions, Steps
+from hybridcf.sleep.people import People
 from hybridcf.state.event_index import IndexedEvents
 from hybridcf.state.event_kinds import IMPRESSION, RATING
 from hybridcf.state.state import State
@@ -16,11 +17,11 @@ from hybridcf.state.state import State
 _SECONDS_APART = 30.0  # between the steps of a history that have no times
 
 
-def asker_in(state: State, names: EventNames, request: Request, user_id: Id | None, now: float) -> Asker:
+def asker_in(people: People, names: EventNames, request: Request, user_id: Id | None, now: float) -> Asker:
     """The user or the visitor, with the request's `history` as their latest steps."""
-    user = -1 if user_id is None else state.owner_of(str(user_id))
+    state, user = people.state, -1 if user_id is None else people.owner_of(str(user_id))
     lists_seen = request.seen != "exclude" or request.kind == "rerank"
-    asker = asker_of(state, user, now, lists_seen, None if request.goal is None else _goal(state, names, request.goal))
+    asker = people.asker(user, now, lists_seen, None if request.goal is None else _goal(state, names, request.goal))
     if request.attributes:
         asker = asker._replace(attributes=state.users.attributes.describe(clean_attributes(request.attributes)))
     return _with_history(state, names, asker, request.history) if request.history else asker

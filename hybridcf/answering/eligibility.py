@@ -24,7 +24,7 @@ def eligible(
     state: State, side: Side, request: Request, require_catalogue: bool, left_out: Indices, now: float
 ) -> Bools:
     """By index. The mask is the caller's to change."""
-    registry, counts = state.registry(side), state.timeline.counts(side)
+    registry, counts = state.registry(side), state.timeline.all_counts(side)
     size, must_be_registered = len(counts), side == "item" and require_catalogue
     allowed = _listable(counts, registry.registered, registry.hidden, must_be_registered, left_out)
     if now > registry.earliest_end:

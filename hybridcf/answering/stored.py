@@ -1,6 +1,7 @@
 """The answers that tell what is stored: a profile, a user's data, an item's, and the counts."""
 
 import math
+from collections import defaultdict
 
 import numpy as np
 
@@ -19,9 +20,11 @@ from hybridcf.messages.answers import (
 from hybridcf.messages.events import Side
 from hybridcf.messages.values import as_sent
 from hybridcf.placements.tracking import tracking_of
+from hybridcf.sleep.people import People
 from hybridcf.state.event_kinds import RATING
 from hybridcf.state.interactions import Interactions
 from hybridcf.state.lists import Lists
+from hybridcf.state.memory import sleepers as columns
 from hybridcf.state.profiles import preferred_values
 from hybridcf.state.state import State
 
@@ -33,53 +36,52 @@ def find(state: State, side: Side, entity_id: object) -> int:
     return idx
 
 
-def profile(state: State, user_id: object) -> Profile:
-    user = find(state, "user", user_id)
-    by_user = state.timeline.by_user
-    items, values, _ = by_user.row(user)
-    if state.timeline is state.ratings:
-        total = by_user.lists.total.item(user)
+def find_user(people: People, user_id: object) -> int:
+    """As `find`, among these people."""
+    user = people.users.index.get(str(user_id))
+    if user is None or not (people.users.registered[user] or len(people.steps(user).items)):
+        raise _not_found("user", user_id)
+    return user
+
+
+def profile(people: People, user_id: object) -> Profile:
+    state, user = people.state, find_user(people, user_id)
+    items, values, _, kinds = people.steps(user)
+    if state.timeline is state.ratings and people.users is state.users:
+        total = state.ratings.by_user.lists.total.item(user)
     else:
-        kinds = by_user.kinds(user)
         items, values = items[~state.kinds.table.is_against[kinds]], values[kinds == RATING]
         total = values.sum(dtype=np.float64).item()
     preferred = preferred_values(items, state.items.attributes)
-    return Profile(state.users.attributes_of(user), len(values), _mean(total, len(values)), preferred)
+    return Profile(people.users.attributes_of(user), len(values), _mean(total, len(values)), preferred)
 
 
-def user_data(state: State, user_id: object, page: slice) -> UserData:
-    if (user := state.users.index.get(str(user_id))) is None:
+def user_data(people: People, user_id: object, page: slice) -> UserData:
+    state, users = people.state, people.users
+    if (user := users.index.get(str(user_id))) is None:
         if variants := _variants(state, str(user_id)):  # They were shown a list, and have sent nothing.
             return UserData(variants=variants)
         raise _not_found("user", user_id)
-    shares, owner = state.merges.owned_by(user), state.merges.owner_of(user)
-    ratings, withdrawals = (
-        sorted(
-            [
-                (time, item, value)
-                for share in shares
-                for item, value, time in zip(*(column.tolist() for column in table.row(share.sender)), strict=True)
-                if share.start <= time < share.stop
-            ],
-            key=lambda rating: rating[0],
-        )
-        for table in (state.ratings.by_user, state.ratings.withdrawn)
+    shares, owner = people.merges.owned_by(user), people.merges.owner_of(user)
+    ratings, withdrawals = (people.owned(part, user)[["time", "item", "value"]] for part in ("ratings", "withdrawals"))
+    interactions, impressions, tracked = (
+        people.owned(part, user) for part in ("interactions", "impressions", "tracked")
     )
-    interactions, impressions = state.owned(state.interactions, user), state.owned(state.impressions, user)
-    tracked = state.owned(state.tracked, user)
     return UserData(
-        attributes=state.users.attributes_of(user),
-        ratings=[StoredRating(state.items.id_of(item), as_sent(value), time) for time, item, value in ratings[page]],
+        attributes=users.attributes_of(user),
+        ratings=[
+            StoredRating(state.items.id_of(item), as_sent(value), time) for time, item, value in ratings[page].tolist()
+        ],
         n_ratings=len(ratings),
         interactions=_listed(state, interactions[page]),
         n_interactions=len(interactions),
         impressions=_listed(state, impressions[page]),
         n_impressions=len(impressions),
-        withdrawals=[StoredRating(state.items.id_of(item), None, time) for time, item, _ in withdrawals[page]],
+        withdrawals=[StoredRating(state.items.id_of(item), None, time) for time, item, _ in withdrawals[page].tolist()],
         n_withdrawals=len(withdrawals),
-        merged=sorted({state.users.id_of(share.sender) for share in shares if share.sender != user})[page],
-        merged_into=None if owner == user else state.users.id_of(owner),
-        weights=state.personal_weights.get(user, {}),
+        merged=sorted({users.id_of(share.sender) for share in shares if share.sender != user})[page],
+        merged_into=None if owner == user else users.id_of(owner),
+        weights=people.weights(user),
         tracked=[
             TrackedEvent(mark.item_id, mark.event, mark.timestamp, tracking_of(int(mark.value or 0)))
             for mark in _listed(state, tracked[page])
@@ -88,7 +90,7 @@ def user_data(state: State, user_id: object, page: slice) -> UserData:
         variants=[
             shown
             for share in shares
-            for shown in _variants(state, state.users.id_of(share.sender))
+            for shown in _variants(state, users.id_of(share.sender))
             if share.start <= shown.timestamp < share.stop
         ],
     )
@@ -97,6 +99,10 @@ def user_data(state: State, user_id: object, page: slice) -> UserData:
 def item_data(state: State, item_id: object) -> ItemData:
     item, items = find(state, "item", item_id), state.items
     n_users, counts, rating_total = _activity(state.timeline.by_item.lists, item, len(state.users))
+    if asleep := defaultdict(float, state.sleepers.of_item(item)):
+        n_users += int(asleep[columns.USERS])
+        counts += [int(asleep[columns.of_kind(kind)]) for kind in range(len(counts))]
+        rating_total += asleep[columns.TIMELINE_RATING_TOTAL]
     n_ratings, counts[RATING] = counts.item(RATING), 0
     return ItemData(
         item_id=items.id_of(item),
@@ -115,15 +121,17 @@ def item_data(state: State, item_id: object) -> ItemData:
 
 def status(state: State, n_stale_rows: int, declared_events: dict[str, str]) -> Status:
     n_users, n_items = (int(np.count_nonzero(state.present(side))) for side in ("user", "item"))
+    census, asleep = state.sleepers.census or columns.Census(), state.sleepers.totals
     return Status(
-        n_users=n_users,
+        n_users=n_users + census.n_present,
+        n_asleep=census.n_present,
         n_items=n_items,
-        n_ratings=state.ratings.size,
+        n_ratings=state.ratings.size + int(asleep["ratings"]),
         stale_rows=n_stale_rows,
         n_uncatalogued=n_items - int(np.count_nonzero(state.items.registered)),
         n_outdated=state.n_outdated,
         rating_range=state.rating_range,
-        n_interactions=state.interactions.size,
+        n_interactions=state.interactions.size + int(asleep["interactions"]),
         events=dict(declared_events),
         embedding_length=state.items.embeddings.length,
     )

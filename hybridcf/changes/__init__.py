@@ -13,6 +13,7 @@ from hybridcf.changes.base import Change, EventBatch, EventType
 from hybridcf.changes.derived import BuiltRows, LearntVectors, PersonalWeights, SharedWeights
 from hybridcf.changes.entities import ITEMS, USERS, EntityBatch
 from hybridcf.changes.interactions import InteractionBatch
+from hybridcf.changes.memory import Forget, Purged, Sleep, Wake
 from hybridcf.changes.placements import Placements, ShownLists
 from hybridcf.changes.ratings import RatingBatch
 
@@ -24,13 +25,17 @@ __all__ = [
     "EntityBatch",
     "EventBatch",
     "EventType",
+    "Forget",
     "InteractionBatch",
     "LearntVectors",
     "PersonalWeights",
     "Placements",
+    "Purged",
     "RatingBatch",
     "SharedWeights",
     "ShownLists",
+    "Sleep",
+    "Wake",
 ]
 
 # The topics, their schemas, ingest and the journal's decoder all follow from this table.
@@ -43,5 +48,14 @@ else:  # A decoder needs the union, to tell the changes apart by their tags.
     AnyChange = functools.reduce(
         operator.or_,
         _BATCH_TYPES,
-        BuiltRows | SharedWeights | PersonalWeights | LearntVectors | Placements | ShownLists,
+        BuiltRows
+        | SharedWeights
+        | PersonalWeights
+        | LearntVectors
+        | Placements
+        | ShownLists
+        | Sleep
+        | Wake
+        | Forget
+        | Purged,
     )

@@ -41,6 +41,10 @@ class EventBatch(Change):
     def n_events(self) -> int:
         raise NotImplementedError
 
+    def users_named(self) -> Sequence[str]:
+        """The ids of the users who must be awake when the batch is applied."""
+        raise NotImplementedError
+
     def apply_to(self, state: "State") -> Effect:
         """Change the state. Only `Engine.apply` calls this."""
         raise NotImplementedError

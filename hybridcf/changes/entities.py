@@ -35,6 +35,12 @@ class EntityBatch(EventBatch, tag=1):
     def n_events(self) -> int:
         return len(self.changes)
 
+    def users_named(self) -> list[str]:
+        if self.side == "item":
+            return []
+        ids = [change.id for change in self.changes if not isinstance(change, RestoredMark)]
+        return ids + [change.visitor for change in self.changes if isinstance(change, Merge)]
+
     def apply_to(self, state: "State") -> Effect:
         from hybridcf.state.entities import apply_changes
 

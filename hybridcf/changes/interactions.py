@@ -79,6 +79,9 @@ class InteractionBatch(EventBatch, tag=5):
     def n_events(self) -> int:
         return len(self.user_ids)
 
+    def users_named(self) -> list[str]:
+        return self.user_ids
+
     def apply_to(self, state: "State") -> Effect:
         import numpy as np
 

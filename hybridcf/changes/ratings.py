@@ -36,6 +36,9 @@ class RatingBatch(EventBatch, tag=0):
     def n_events(self) -> int:
         return len(self.user_ids)
 
+    def users_named(self) -> list[str]:
+        return self.user_ids
+
     def apply_to(self, state: "State") -> Effect:
         import numpy as np
 

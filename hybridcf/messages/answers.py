@@ -129,6 +129,7 @@ class Status(msgspec.Struct):
     n_interactions: int = 0  # without impressions
     events: dict[str, str] = {}  # each declared event, and the built-in one that it is like
     embedding_length: int | None = None
+    n_asleep: int = 0  # of `n_users`: those who are only in Redis
 
 
 class Failure(msgspec.Struct):
@@ -156,6 +157,7 @@ class Answer(msgspec.Struct, Generic[Entry], omit_defaults=True):
     weights_version: int | None = None
     variant: str | None = None  # With `placement`, the variant whose options were used.
     tracking: str | None = None  # With `placement`, what events copy to be credited to this list.
+    n_asleep: int | None = None  # Where an answer draws only on the users in memory, how many others there are.
     error: Failure | None = None
 
 

@@ -10,6 +10,7 @@ from msgspec import UNSET, Meta, UnsetType
 from hybridcf.messages.event_names import BUILT_IN, EventName
 from hybridcf.messages.events import ExtendedRegistration, Registration
 from hybridcf.messages.rounds import Weights
+from hybridcf.state.memory.sleepers import Census
 from hybridcf.state.merges import Link
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
@@ -29,10 +30,12 @@ class EntityRecord(msgspec.Struct, omit_defaults=True):
     interactions: Any = None
     impressions: Any = None
     merges: list[Link] = []
+    asleep: dict[str, float] = {}  # of an item: its part of each column of `Sleepers`
 
     def __post_init__(self) -> None:
-        if self.registrations or self.weights or self.merges:
+        if self.registrations or self.weights or self.merges or self.asleep:
             numbers = [change.time for change in self.registrations] + [link.time for link in self.merges]
+            numbers += self.asleep.values()
             numbers += [self.described_at or 0, *(self.weights or {}).values()]
             if not all(map(math.isfinite, numbers)):
                 raise ValueError("a time or a weight is not a finite number")
@@ -53,6 +56,8 @@ class MetaRecord(msgspec.Struct):
     former_item_attributes: bytes | UnsetType = UNSET
     # The declared events that have arrived, in the order of their codes. It is set once the timeline is separate.
     declared_events: list[EventName] | UnsetType = UNSET
+    sleepers: Census | msgspec.UnsetType = msgspec.UNSET
+    forgotten_before: float | msgspec.UnsetType = msgspec.UNSET
 
     def __post_init__(self) -> None:
         if any(event.like not in BUILT_IN for event in self.declared_events or ()):

@@ -48,6 +48,8 @@ _TABLES: dict[str, Callable[[Stored], StoredTable]] = {
 TABLES = tuple(_TABLES)
 # The worker's own table from index to id. With it, an item whose record was removed keeps its ratings.
 ITEM_IDS = "item-ids"
+# A field is a user's id, and its value is their record. It is written like the others, and read a field at a time.
+SLEEPERS = "sleepers"
 
 
 class DamagedRecordError(HybridcfError):
@@ -67,14 +69,24 @@ class Records:
     """Saves an engine a field at a time, and loads it whole."""
 
     def __init__(self, engine: Stored) -> None:
+        self._unstored = engine.state.unstored
         self._tables = {name: table(engine) for name, table in _TABLES.items()}
 
     def take_changed(self) -> Iterator[tuple[str, bytes]]:
         """Every (table, field) that has changed since the last call. Only the iterating takes time."""
-        return chain(*(zip(repeat(name), table.take_changed()) for name, table in self._tables.items()))
+        gone = ((name, b"%d" % index) for index in self._unstored.take_gone() for name in ("users", "user-rows"))
+        changed = [zip(repeat(name), table.take_changed()) for name, table in self._tables.items()]
+        return chain(gone, self._unstored_sleepers(), *changed)
+
+    def _unstored_sleepers(self) -> Iterator[tuple[str, bytes]]:
+        """These stay in memory until they are known to be stored, so they are listed as they are when iterated."""
+        for user_id in self._unstored.sleepers:
+            yield SLEEPERS, user_id.encode()
 
     def dump(self, table: str, field: bytes) -> bytes | None:
         """A field's present value, or None if it is to be deleted."""
+        if table == SLEEPERS:
+            return self._unstored.sleepers[field.decode()][1]
         return self._tables[table].dump(field)
 
     def dump_all(self) -> Iterator[tuple[str, bytes, bytes]]:

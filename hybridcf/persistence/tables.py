@@ -16,9 +16,11 @@ from hybridcf.kernels.compile import Bools, Indices
 from hybridcf.messages.events import MARK_BYTES, Side
 from hybridcf.persistence.formats import EntityRecord, MetaRecord, user_record
 from hybridcf.similarity.rows import SimilarityRows
+from hybridcf.state.erasures import NEVER
 from hybridcf.state.fields.former_names import FormerNames
 from hybridcf.state.kept.base import Faults
 from hybridcf.state.merges import NOBODY, Link
+from hybridcf.state.registry import Registry
 from hybridcf.state.state import State
 from hybridcf.vectors.store import VectorStore
 
@@ -28,7 +30,7 @@ Fields = Mapping[bytes, bytes]
 Reject = Callable[[bytes, str], None]  # takes a damaged record's field, and the reason
 
 _META_FIELD = b"state"
-_DECLARED_FIELD = b"declared-events"
+_COPY_FIELD = b"copy"
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _INDEX_DIGITS = 9
 
@@ -58,7 +60,7 @@ class StoredTable(Protocol):
 class MetaTable(StoredTable):
     """What belongs to no user or item.
 
-    The declared events give stored interactions their meaning, so they are in a second field too. Either can be lost.
+    What gives other records their meaning, such as the declared events, is in a second field too. Either can be lost.
     """
 
     def __init__(self, state: State) -> None:
@@ -66,7 +68,7 @@ class MetaTable(StoredTable):
         self._saved = {_META_FIELD: msgspec.msgpack.encode(MetaRecord())}
 
     def fields(self) -> Iterable[bytes]:
-        return [_META_FIELD, _DECLARED_FIELD]
+        return [_META_FIELD, _COPY_FIELD]
 
     def take_changed(self) -> Iterable[bytes]:
         before = self._saved
@@ -75,13 +77,18 @@ class MetaTable(StoredTable):
 
     def dump(self, field: bytes) -> bytes | None:
         state = self._state
-        if field == _DECLARED_FIELD:
-            declared = state.kinds.declared
-            return msgspec.msgpack.encode(MetaRecord(declared_events=declared)) if declared else None
-        former = (registry.former_names.packed() or msgspec.UNSET for registry in (state.users, state.items))
-        meta = MetaRecord(len(state.users), len(state.items), state.n_outdated, *former)  # type: ignore[arg-type]
+        meta = MetaRecord(sleepers=state.sleepers.census or msgspec.UNSET)
         if state.timeline is not state.ratings:
             meta.declared_events = state.kinds.declared
+        if state.forgotten_before > NEVER:
+            meta.forgotten_before = state.forgotten_before
+        if field == _COPY_FIELD:
+            is_needed = meta.declared_events or meta.sleepers or meta.forgotten_before
+            return msgspec.msgpack.encode(meta) if is_needed else None
+        meta.n_user_indices, meta.n_item_indices = state.users.public.n_given, state.items.public.n_given
+        meta.n_outdated = state.n_outdated
+        meta.former_user_attributes = state.users.former_names.packed() or msgspec.UNSET
+        meta.former_item_attributes = state.items.former_names.packed() or msgspec.UNSET
         return msgspec.msgpack.encode(meta)
 
     def load(self, fields: Fields, directory: Directory, reject: Reject) -> None:
@@ -94,6 +101,9 @@ class MetaTable(StoredTable):
             self._saved[field] = fields[field]
             if field == _META_FIELD:
                 self._restore_counts(meta, directory)
+            self._state.sleepers.census = meta.sleepers or self._state.sleepers.census
+            if meta.forgotten_before is not msgspec.UNSET:
+                self._state.forgotten_before = meta.forgotten_before
             if meta.declared_events is not msgspec.UNSET:
                 self._state.separate_timeline()
                 for event in meta.declared_events:
@@ -138,7 +148,7 @@ class MarkTable(StoredTable):
 
 
 class EntityTable(StoredTable):
-    """A field is the index of a user or an item in decimal, and its value is an `EntityRecord`."""
+    """A field is the public index of a user or an item in decimal, and its value is an `EntityRecord`."""
 
     _record_type = EntityRecord
 
@@ -148,22 +158,29 @@ class EntityTable(StoredTable):
         self._registry = state.registry(side)
 
     def fields(self) -> Iterable[bytes]:
-        return _as_fields(range(len(self._registry)))
+        return _as_fields(self._registry.public.lookup.indices)
 
     def take_changed(self) -> Iterable[bytes]:
-        return _take_flagged(self._registry.unsaved)
+        return _take_flagged(self._registry.unsaved, self._registry)
 
     def dump(self, field: bytes) -> bytes | None:
-        return msgspec.msgpack.encode(self._record(int(field))) if self._registry.has(int(field)) else None
+        slot = self._registry.slot_of(int(field))
+        return None if slot < 0 else msgspec.msgpack.encode(self._record(slot))
 
     def load(self, fields: Fields, directory: Directory, reject: Reject) -> None:
-        self._restore(self._read(fields, directory, reject), directory)
+        records = self._read(fields, directory, reject)
+        size = directory.n_indices.get(self._side, max(records, default=-1) + 1)
+        self._registry.add([records[idx].id if idx in records else None for idx in range(size)])
+        self._restore(records)
+        for item, record in records.items():
+            self._state.sleepers.restore(item, record.asleep)
 
     def _record(self, idx: int) -> EntityRecord:
         registry, changes = self._registry, self._state.timeline.changes(self._side)
         record = self._record_type(registry.id_of(idx), changes.item(idx), registry.registrations(idx))
-        if registry.packed_attributes[idx] and registry.described_at[idx] < registry.set_at["attributes"][idx]:
-            record.described_at = registry.described_at.item(idx)
+        record.described_at = registry.first_described(idx)
+        if self._side == "item":
+            record.asleep = self._state.sleepers.of_item(idx)
         return record
 
     def _read(self, fields: Fields, directory: Directory, reject: Reject) -> dict[int, EntityRecord]:
@@ -184,16 +201,12 @@ class EntityTable(StoredTable):
                 ids.add(record.id)
         return records
 
-    def _restore(self, records: dict[int, EntityRecord], directory: Directory) -> None:
+    def _restore(self, records: dict[int, EntityRecord]) -> None:
+        """Requires: the records are by slot, and the registry has their ids."""
         state, registry = self._state, self._registry
-        size = directory.n_indices.get(self._side, max(records, default=-1) + 1)
-        registry.add([records[idx].id if idx in records else None for idx in range(size)])
         state.hold_entities()
         for idx, record in records.items():
-            for change in record.registrations:
-                registry.register(idx, change)
-            if record.described_at is not None:
-                registry.describe(idx, registry.attributes_of(idx), record.described_at)
+            registry.restore(idx, record.registrations, record.described_at)
         state.index_attributes(self._side)
         state.timeline.changes(self._side)[list(records)] = [record.changes for record in records.values()]
         registry.unsaved[:] = False
@@ -210,8 +223,11 @@ class UserTable(EntityTable):
 
     def load(self, fields: Fields, directory: Directory, reject: Reject) -> None:
         state = self._state
-        users = self._read(fields, directory, reject)
-        self._restore(users, directory)
+        by_index = dict(sorted(self._read(fields, directory, reject).items()))
+        users = dict(enumerate(by_index.values()))
+        state.users.add([user.id for user in users.values()], np.fromiter(by_index, np.int32))
+        state.users.public.n_given = directory.n_indices.get("user", state.users.public.n_given)
+        self._restore(users)
         state.personal_weights.update({idx: user.weights for idx, user in users.items() if user.weights})
         by_rank = sorted(users, key=state.users.rank.item)
         stored = {
@@ -225,7 +241,9 @@ class UserTable(EntityTable):
             part.load(by_user, partial(self._sound, directory, reject))
         # A link to a user whose record has been removed leads to nobody.
         links = {
-            idx: [Link(time, other if other in users else NOBODY) for time, other in user.merges]
+            idx: [
+                Link(time, state.users.slot_of(other) if other in by_index else NOBODY) for time, other in user.merges
+            ]
             for idx, user in users.items()
             if user.merges
         }
@@ -234,13 +252,17 @@ class UserTable(EntityTable):
         if state.timeline is not state.ratings:
             whole = state.builder.whole(np.arange(len(state.users), dtype=np.int32))
             state.timeline.load(whole.take(state.users.rank[whole.users].argsort(kind="stable")))
+        if state.sleepers.census is not None:
+            state.count_asleep(np.arange(len(state.items), dtype=np.int32), 1)
 
     def _record(self, idx: int) -> EntityRecord:
         record = super()._record(idx)
         for name, part in self._kept.items():
             if part.has_any(idx):
                 setattr(record, name, part.pack(idx))
-        record.merges = self._state.merges.links.get(idx, [])
+        index_of = self._registry.public.of_slot.item
+        links = self._state.merges.links.get(idx, ())
+        record.merges = [Link(time, NOBODY if user == NOBODY else index_of(user)) for time, user in links]
         record.weights = self._state.personal_weights.get(idx)
         return record
 
@@ -248,7 +270,7 @@ class UserTable(EntityTable):
         """Which events can be loaded. An item of theirs whose record is gone gets its id from the directory."""
         items, faulty = self._state.items, dict(faults)
         for user, reason in faulty.items():
-            reject(b"%d" % user, reason)
+            reject(b"%d" % self._registry.public.of_slot[user], reason)
         sound = ~np.isin(users, list(faulty))
         if len(items.index) == len(items):
             return sound
@@ -274,22 +296,24 @@ class RowTable(StoredTable):
         self._registry = state.registry(side)
 
     def fields(self) -> Iterable[bytes]:
-        return _as_fields(np.flatnonzero(self._rows.sides[self._side].built_at))
+        return _as_fields(self._registry.public.of_slot[np.flatnonzero(self._rows.sides[self._side].built_at)])
 
     def take_changed(self) -> Iterable[bytes]:
-        return _take_flagged(self._rows.sides[self._side].unsaved)
+        return _take_flagged(self._rows.sides[self._side].unsaved, self._registry)
 
     def dump(self, field: bytes) -> bytes | None:
-        return self._rows.sides[self._side].pack(int(field)) if self._registry.has(int(field)) else None
+        slot = self._registry.slot_of(int(field))
+        return None if slot < 0 else self._rows.sides[self._side].pack(slot, self._registry.public)
 
     def load(self, fields: Fields, directory: Directory, reject: Reject) -> None:
         registry, rows = self._registry, self._rows.sides[self._side]
-        by_index = {idx: packed for field, packed in fields.items() if 0 <= (idx := _index_in(field)) < len(registry)}
-        self._rows.unpack(self._side, by_index)
+        slot_of = registry.public.slot_of
+        by_slot = {slot: packed for field, packed in fields.items() if (slot := slot_of(_index_in(field))) >= 0}
+        self._rows.unpack(self._side, by_slot)
         if len(registry.index) < len(registry):
-            holes, stored = registry.holes(), np.fromiter(by_index, np.int32)
+            holes, stored = registry.holes(), np.fromiter(by_slot, np.int32)
             rows.clear(stored[holes[stored]])
-            rows.drop_neighbours(stored, holes)
+            rows.drop_neighbours(stored, (~holes).astype(np.int32))
 
 
 class VectorTable(StoredTable):
@@ -312,8 +336,8 @@ class VectorTable(StoredTable):
         self._vectors.load(fields)
 
 
-def _take_flagged(unsaved: Bools) -> Iterable[bytes]:
-    flagged = np.flatnonzero(unsaved)
+def _take_flagged(unsaved: Bools, registry: Registry) -> Iterable[bytes]:
+    flagged = registry.public.of_slot[np.flatnonzero(unsaved)]
     unsaved[:] = False
     return _as_fields(flagged)
 

@@ -29,14 +29,14 @@ WIDE_SOURCES, _WIDE_ENTRIES = 300, 150_000  # a row that a request asks for read
 # A row is due when its waiting events come to this share of the ratings that it is built from.
 DUE_SHARE = 0.1
 
-Part = tuple[int, int]  # (k, n): every nth index from k on
+Part = tuple[int, int]  # (k, n): every nth public index from k on
 ALL: Part = 0, 1
 
 Index = TypeVar("Index", int, Longs)
 
 
 def row_key(side: Side, idx: Index) -> Index:
-    """The number by which the journal knows a user's or an item's rows."""
+    """The number by which the journal knows a user's or an item's rows, given the public index."""
     return 2 * idx + int(side == "item")
 
 
@@ -95,17 +95,16 @@ class SimilarityRows:
     def keys(self, part: Part = ALL) -> Longs:
         """The keys of every user and item with a rating."""
         first, step = part
-        return np.concatenate(
-            [row_key(side, first + step * np.flatnonzero(self.index.counts(side)[first::step])) for side in self.sides]
-        )
+        indices = {side: self._public(side)[self.index.counts(side) > 0].astype(np.int64) for side in self.sides}
+        return np.concatenate([row_key(side, own[own % step == first]) for side, own in indices.items()])
 
     def due(self, share: float, limit: int | None = None, part: Part = ALL) -> Longs:
         """The keys of the stale rows whose waiting events are at least `share` of their ratings, most changed first."""
         self.hold_entities()
         found = []
         for side, rows in self.sides.items():
-            counts = self.index.counts(side)
-            indices, shares = _due(self._changes(side), rows.built_at, counts, rows.sizes, float(share), part)
+            changes, counts, public = self._changes(side), self.index.counts(side), self._public(side)
+            indices, shares = _due(changes, rows.built_at, counts, public, rows.sizes, float(share), part)
             found.append((row_key(side, indices), shares))
         keys, shares = map(np.concatenate, zip(*found, strict=True))
         chosen = roughly_best(shares, len(keys) if limit is None else limit)
@@ -124,9 +123,19 @@ class SimilarityRows:
         built, deadline = [], time.perf_counter() + seconds
         entity, draft_row = np.zeros(1, np.int32), np.zeros(1, np.int32)
         for key in map(int, keys):
-            side, entity[0] = split_key(key)
+            side, index = split_key(key)
+            registry = self._state.registry(side)
+            entity[0] = registry.slot_of(index)
+            if entity[0] < 0:  # It has gone since the key was chosen, and `install` passes it over.
+                built.append((key, b""))
+                continue
+            if side == "item" and self._has_slept_through(entity.item(0)):
+                built.append(
+                    (key, self.sides[side].pack(entity.item(0), registry.public, self._changes(side).item(entity[0])))
+                )
+                continue
             self._build(side, entity, self._drafts[side], draft_row, -1.0)
-            built.append((key, self._drafts[side].pack(0)))
+            built.append((key, self._drafts[side].pack(0, registry.public)))
             if time.perf_counter() >= deadline:
                 break
         return built
@@ -140,8 +149,8 @@ class SimilarityRows:
         taken: dict[Side, dict[int, bytes]] = {side: {} for side in self.sides}
         any_was_stale = False
         for key, packed in built:
-            side, idx = split_key(key)
-            if self._state.registry(side).has(idx):
+            side, index = split_key(key)
+            if (idx := self._state.registry(side).slot_of(index)) >= 0:
                 ahead = built_at_of(packed) - self.sides[side].built_at.item(idx)
                 any_was_stale |= ahead > 0
                 if ahead >= 0:
@@ -149,16 +158,15 @@ class SimilarityRows:
         for side, packed_rows in taken.items():
             if packed_rows:
                 self.unpack(side, packed_rows)
-                indices, registry = np.fromiter(packed_rows, np.int32), self._state.registry(side)
-                self.sides[side].unsaved[indices] = True
-                if registry.marks or len(registry.index) < len(registry):
-                    self._drop_erased(side, indices)
+                slots = np.fromiter(packed_rows, np.int32)
+                self.sides[side].unsaved[slots] = True
+                self._drop_erased(side, slots)
         return any_was_stale
 
     def unpack(self, side: Side, packed_rows: Mapping[int, bytes]) -> None:
-        """Take rows by the index of an entity that exists. A damaged one is dropped, which leaves it stale."""
+        """Take rows by the slot of an entity that exists. A damaged one is dropped, which leaves it stale."""
         self.hold_entities()
-        if n_damaged := self.sides[side].unpack(packed_rows, self._changes(side)):
+        if n_damaged := self.sides[side].unpack(packed_rows, self._changes(side), self._state.registry(side).public):
             log.warning("Dropped %d damaged similarity rows of %ss. They will be built again.", n_damaged, side)
 
     def erase(self, side: Side, erased: Indices) -> None:
@@ -170,6 +178,11 @@ class SimilarityRows:
         rows.built_at[erased] = self._changes(side)[erased] - (self.index.counts(side)[erased] > 0)
         self._drop_erased(side, np.arange(len(self._state.registry(side)), dtype=np.int32))
 
+    def vacate(self, slots: Indices) -> None:
+        """Take the users who had these slots out of all rows."""
+        self.hold_entities()
+        self.sides["user"].vacate(slots, len(self._state.users))
+
     def peers_of(self, user: int, items: Indices, values: Floats) -> tuple[Indices, Floats]:
         """A fresh row of similar users for this history. An anonymous `user` is -1."""
         return self._fresh_row("user", user, items, values, SIZES["user"])
@@ -177,6 +190,10 @@ class SimilarityRows:
     def wide_row(self, side: Side, idx: int) -> tuple[Indices, Floats]:
         """A fresh row by overlap, as wide as the longest list."""
         shared, values, _ = self.index.table(side).row(idx)
+        return self.wide_row_of(side, idx, shared, values)
+
+    def wide_row_of(self, side: Side, idx: int, shared: Indices, values: Floats) -> tuple[Indices, Floats]:
+        """The same for these entries. For one who is not in memory, `idx` is -1."""
         reach = _WIDE_ENTRIES // max(min(len(shared), WIDE_SOURCES), 1)
         return self._fresh_row(side, idx, shared, values, RowSizes(MAX_LIST_LENGTH, WIDE_SOURCES, reach))
 
@@ -200,8 +217,18 @@ class SimilarityRows:
     def _changes(self, side: Side) -> Longs:
         return self.index.changes(side)[: len(self._state.registry(side))]
 
+    def _has_slept_through(self, item: int) -> bool:
+        """Whether most of those from whom the item's rows were built are asleep, so that fresh ones would know less."""
+        rows, n_awake = self.sides["item"], self.index.by_item.lists.length.item(item)
+        n_built_from = min(rows.built_at.item(item), self.index.item_counts.item(item), rows.sizes.sequence_sources)
+        return 2 * n_awake < n_built_from and any(table.length[item] for table in rows.tables)
+
+    def _public(self, side: Side) -> Indices:
+        registry = self._state.registry(side)
+        return registry.public.of_slot[: len(registry)]
+
     def _drop_erased(self, side: Side, rows: Indices) -> None:
-        self.sides[side].drop_neighbours(rows, self.index.counts(side) == 0)
+        self.sides[side].drop_neighbours(rows, self.index.all_counts(side))
 
     def _build(self, side: Side, indices: Indices, into: SideRows, rows: Indices, share: float) -> None:
         if len(indices):
@@ -219,15 +246,16 @@ def _count_stale(changes: Longs, built_at: Longs) -> int:
 
 @kernel
 def _due(
-    changes: Longs, built_at: Longs, n_ratings: Indices, sizes: RowSizes, share: float, part: Part
+    changes: Longs, built_at: Longs, n_ratings: Indices, public: Indices, sizes: RowSizes, share: float, part: Part
 ) -> tuple[Longs, Floats]:
-    """The entities of `part` whose waiting changes are at least `share` of their sources, and each one's share."""
+    """The public indices in `part` whose waiting changes are at least `share` of their sources, and their shares."""
     indices, shares = np.empty(len(changes) + 1, np.int64), np.empty(len(changes) + 1, np.float32)
     first, step = part
     count = 0
-    for idx in range(first, len(changes), step):
+    for idx in range(len(changes)):
         waiting = changes[idx] - built_at[idx]
-        own_share = waiting / max(n_sources(sizes, n_ratings[idx]), 1)
-        indices[np.uint64(count)], shares[np.uint64(count)] = idx, own_share
-        count += (waiting > 0) & (own_share >= share)
+        if waiting > 0 and public[idx] % step == first:
+            own_share = waiting / max(n_sources(sizes, n_ratings[idx]), 1)
+            indices[count], shares[count] = public[idx], own_share
+            count += own_share >= share
     return indices[:count], shares[:count]

@@ -16,9 +16,11 @@ from hybridcf.similarity.table import (
     flag_damaged,
     grown_table,
     pack_row,
+    to_slots,
     unpack_row,
 )
 from hybridcf.state.growth import grown
+from hybridcf.state.memory.indices import PublicIndices
 
 _BUILT_AT = struct.Struct("<q")
 
@@ -73,25 +75,38 @@ class SideRows:
         self.built_at[rows] = 0
         self.unsaved[rows] = True
 
-    def drop_neighbours(self, rows: Indices, gone: Bools) -> None:
+    def drop_neighbours(self, rows: Indices, counts: Indices) -> None:
+        """Take those whose count is 0 out of these rows."""
         for table in self.tables:
-            drop_neighbours(table, rows, gone, self.unsaved)
+            drop_neighbours(table, rows, counts, self.unsaved)
 
-    def pack(self, row: int) -> bytes:
+    def vacate(self, slots: Indices, n_slots: int) -> None:
+        """Leave no trace of these slots. Stored rows can stay, since an index that has gone is not loaded."""
+        self.clear(slots)
+        self.unsaved[slots] = False
+        stays = np.ones(n_slots, np.int32)
+        stays[slots] = 0
+        for table in self.tables:
+            drop_neighbours(table, np.arange(n_slots, dtype=np.int32), stays, np.zeros(n_slots, np.bool_))
+
+    def pack(self, row: int, public: PublicIndices, built_at: int | None = None) -> bytes:
         """A row as little-endian bytes: int64 `built_at`, then its part of each table."""
-        return _BUILT_AT.pack(self.built_at.item(row)) + b"".join([pack_row(table, row) for table in self.tables])
+        parts = [pack_row(table, row, public.of_slot) for table in self.tables]
+        return _BUILT_AT.pack(self.built_at.item(row) if built_at is None else built_at) + b"".join(parts)
 
-    def unpack(self, packed_rows: Mapping[int, bytes], changes: Longs) -> int:
+    def unpack(self, packed_rows: Mapping[int, bytes], changes: Longs, public: PublicIndices) -> int:
         """Take rows from `pack`, clear the damaged ones so that they are built again, and return how many those are.
 
-        `changes` has the count of changes of each entity that exists.
+        The rows and the counts of `changes` are by slot.
         """
         rows = np.fromiter(packed_rows, np.int32)
         damaged = np.array([not self._unpack_whole(*each) for each in packed_rows.items()], np.bool_)
         damaged |= (self.built_at[rows] < 0) | (self.built_at[rows] > changes[rows])
         for table in self.tables:
-            flag_damaged(table, rows, len(changes), damaged)
+            flag_damaged(table, rows, public.n_given, damaged)
         self.clear(rows[damaged])
+        for table in self.tables:
+            to_slots(table, rows, public.lookup)
         return int(damaged.sum())
 
     def _unpack_whole(self, row: int, packed: bytes) -> bool:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernels.compile import Bools, Floats, Indices, kernel
+from hybridcf.kernels.compile import Bools, Floats, Indices, as_long, kernel
 from hybridcf.kernels.intrinsics import prefetch_run
 from hybridcf.state.growth import grown
+from hybridcf.state.memory.indices import Lookup, slot_of
 
 ROWS_AHEAD = 2  # This many rows are being fetched while one is read.
 _LENGTH = struct.Struct("<i")
@@ -45,16 +46,17 @@ def grown_table(table: Neighbours, n_rows: int) -> Neighbours:
     return larger
 
 
-def pack_row(table: Neighbours, row: int) -> bytes:
-    """Little-endian: int32 n, n int32 indices, then n pairs of float32."""
+def pack_row(table: Neighbours, row: int, index_of_slot: Indices) -> bytes:
+    """Little-endian: int32 n, n int32 public indices, then n pairs of float32."""
     length = table.length.item(row)
-    return _LENGTH.pack(length) + table.other[row, :length].tobytes() + table.strength[row, :length].tobytes()
+    indices = index_of_slot.take(table.other[row, :length])
+    return _LENGTH.pack(length) + indices.tobytes() + table.strength[row, :length].tobytes()
 
 
 def unpack_row(table: Neighbours, row: int, packed: bytes, offset: int) -> int:
     """Read what `pack_row` wrote at `offset`, and return where it ends.
 
-    Raises `ValueError` or `struct.error` if its length is wrong. Follow with `flag_damaged`.
+    Raises `ValueError` or `struct.error` if its length is wrong. Follow with `flag_damaged` and `to_slots`.
     """
     (length,) = _LENGTH.unpack_from(packed, offset)
     if not 0 <= length <= table.other.shape[1]:
@@ -77,19 +79,32 @@ def flag_damaged(table: Neighbours, rows: Indices, n_entities: int, damaged: Boo
 
 
 @kernel
-def drop_neighbours(table: Neighbours, rows: Indices, gone: Bools, changed: Bools) -> None:
-    """Take the entities that are `gone` out of these rows, and flag the rows that held one."""
+def to_slots(table: Neighbours, rows: Indices, lookup: Lookup) -> None:
+    """Turn the public indices in these rows into slots, and take out those that have none."""
+    length, other, strength = table
+    for row in rows:
+        kept = 0
+        for k in range(length[row]):
+            other[row, kept] = slot_of(lookup, as_long(other[row, k]))
+            strength[row, kept, 0], strength[row, kept, 1] = strength[row, k, 0], strength[row, k, 1]
+            kept += other[row, kept] >= 0
+        length[row] = kept
+
+
+@kernel
+def drop_neighbours(table: Neighbours, rows: Indices, counts: Indices, changed: Bools) -> None:
+    """Take the entities whose count is 0 out of these rows, and flag the rows that held one."""
     length, other, strength = table
     for row in rows:
         held = False
         for k in range(length[row]):
-            held |= gone[np.uint32(other[row, k])]
+            held |= counts[np.uint32(other[row, k])] == 0
         if held:
             kept = 0
             for k in range(length[row]):
                 other[row, kept] = other[row, k]
                 strength[row, kept, 0], strength[row, kept, 1] = strength[row, k, 0], strength[row, k, 1]
-                kept += not gone[other[row, kept]]
+                kept += counts[other[row, kept]] != 0
             length[row], changed[row] = kept, True
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from hybridcf.kernels.compile import Bools, Indices
 from hybridcf.messages.events import EntityChange, Erasure, Merge, Registration, RestoredMark, Side
 from hybridcf.state.kept.base import Kept
+from hybridcf.state.memory.sleepers import ENTRIES, LATEST, MASKED_UNTIL, UNCOUNTED_UNTIL, Census
 from hybridcf.state.merges import NOBODY, Link
 from hybridcf.state.registry import Registry
 from hybridcf.state.state import State
@@ -28,7 +29,7 @@ def apply_changes(state: State, side: Side, changes: Sequence[EntityChange], kep
         elif kind is Merge:
             erased += _merge(state, run, kept)
         elif marked := _add_marks(registry, run):
-            erased += _erase_users(state, marked, {}, kept) if side == "user" else _erase_items(state, marked, kept)
+            erased += _erase_users(state, marked, {}, kept) if side == "user" else erase_items(state, marked, kept)
     if side == "user":  # An experiment also counts ids that have never sent an event.
         _erase_exposures(state, [change.id for change in changes if isinstance(change, Erasure)])
     state.index_attributes(side)
@@ -63,7 +64,7 @@ def _merge(state: State, merges: list[Merge], kept: Parts) -> list[int]:
             erased += _erase_users(state, [visitor] if is_erased_too else [], links, kept)
         else:
             owners.update(state.merges.replace(links).owners)
-    _rebuild_timelines(state, owners)
+    rebuild_timelines(state, owners)
     return erased
 
 
@@ -112,15 +113,22 @@ def _erase_users(state: State, marked: list[int], links: dict[int, list[Link]], 
         part.erase_users(senders, is_covered)
     if state.timeline is not state.ratings:
         owners = {share.owner for sender in senders.tolist() for share in merges.sent_by(sender)}
-        _rebuild_timelines(state, owners.union(moved.owners) - {NOBODY})
+        rebuild_timelines(state, owners.union(moved.owners) - {NOBODY})
     _erase_exposures(state, map(users.id_of, senders.tolist()))
     users.unsaved[senders] = True
     erased = sorted(set(erased))
     state.note_changed_profiles(erased)
-    for user in erased:
-        if not (users.registered[user] or merges.involves(user) or any(part.has_any(user) for part in kept)):
-            users.forget(user)
+    forget_empty(state, erased, kept)
     return erased
+
+
+def forget_empty(state: State, users: Iterable[int], kept: Parts) -> None:
+    """Drop the ids of those who have nothing left."""
+    for user in users:
+        if not (
+            state.users.registered[user] or state.merges.involves(user) or any(part.has_any(user) for part in kept)
+        ):
+            state.users.forget(user)
 
 
 def _erase_exposures(state: State, user_ids: Iterable[str]) -> None:
@@ -128,7 +136,8 @@ def _erase_exposures(state: State, user_ids: Iterable[str]) -> None:
         state.experiments.erase(user_id, partial(state.was_erased, user_id))
 
 
-def _erase_items(state: State, marked: list[int], kept: Parts) -> list[int]:
+def erase_items(state: State, marked: list[int], kept: Parts) -> list[int]:
+    """Erase items that have their marks."""
     items = state.items
     for item in marked:
         items.erase_fields(item)
@@ -137,14 +146,34 @@ def _erase_items(state: State, marked: list[int], kept: Parts) -> list[int]:
     if state.timeline is not state.ratings:
         state.timeline.erase_items(erased)
     still_named = [part.erase_items(erased) for part in kept]
+    if state.sleepers.census is not None:
+        still_named.append(_erase_from_sleepers(state, state.sleepers.census, erased))
     is_kept = state.present("item")
     is_kept[np.concatenate(still_named)] = True
     for item in erased[~is_kept[erased]].tolist():
         items.forget(item)
+    items.vacated.clear()
     return marked
 
 
-def _rebuild_timelines(state: State, owners: Iterable[int]) -> None:
+def _erase_from_sleepers(state: State, census: Census, erased: Indices) -> Indices:
+    """Mask these items in the sleepers' records. Returns those that some sleeper has had since the erasure.
+
+    What such an item loses is known only to the records, so its counts follow as the purge wakes their users.
+    """
+    sleepers = state.sleepers
+    held = erased[sleepers.column(ENTRIES)[erased] > 0]
+    until = state.items.erased_until[held]
+    census.n_purges_due += bool((until > sleepers.column(MASKED_UNTIL)[held]).any())
+    sleepers.column(MASKED_UNTIL)[held] = until
+    is_whole = sleepers.column(LATEST)[held] <= until
+    sleepers.column(UNCOUNTED_UNTIL)[held[is_whole]] = until[is_whole]
+    state.count_asleep(held[is_whole], -1)
+    sleepers.uncount(held[is_whole])
+    return held[~is_whole]
+
+
+def rebuild_timelines(state: State, owners: Iterable[int]) -> None:
     # Models keep what they know of a user's ratings by this, and those may have changed hands.
     state.ratings.version += 1
     users = np.array(sorted(owners), np.int32)

@@ -53,7 +53,7 @@ class ErasureMarks:
         """Where imported keys fill the limit, one of them serves, so that an export always fits an empty namespace."""
         has_room = self._own_key in self.keys or len(self.keys) < MAX_MARK_KEYS
         key = self._own_key if has_room else min(self.keys)
-        return key + digest(_hasher(key), entity_id)
+        return mark_under(key, entity_id)
 
     def add(self, mark: bytes, erased_at: float) -> bool:
         """Keep the mark, and return whether it is new or later than the one held."""
@@ -80,6 +80,10 @@ class ErasureMarks:
         """Hash each id once under each key. It writes to nothing in place, so it suits an `Enlargement`."""
         self._hashed = self._hashed | {key: self._with_new_ids(key) for key in keys}
 
+    def forget_hashes(self) -> None:
+        """Call it when an id has taken the place of another."""
+        self._hashed = {}
+
     def marked_ids(self, marks: Sequence[bytes]) -> list[str]:
         """The known ids that these marks stand for. Requires: the marks have been added."""
         self.hash_ids(self.unhashed_keys(marks))
@@ -104,6 +108,10 @@ class ErasureMarks:
         return _HashedIds(
             np.insert(old.prefixes, places, prefixes[order]), np.insert(old.indices, places, len(old.indices) + order)
         )
+
+
+def mark_under(key: bytes, entity_id: str) -> bytes:
+    return key + digest(_hasher(key), entity_id)
 
 
 def _hasher(key: bytes) -> hashlib.blake2b:

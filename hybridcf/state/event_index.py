@@ -59,6 +59,11 @@ class EventIndex:
         # How often each one's events have changed. A similarity row notes the count that it was built at.
         self.user_changes: Longs = np.zeros(0, np.int64)
         self.item_changes: Longs = np.zeros(0, np.int64)
+        # By item: the number and the sum of its events, with those of the users who sleep.
+        self.item_counts: Indices = np.zeros(0, np.int32)
+        self.item_totals: Doubles = np.zeros(0)
+        self.n_asleep = 0  # of those events
+        self.n_moves = 0  # It rises when events leave or rejoin the lists without a change to any count.
         self.floods: Bools = np.zeros(0, np.bool_)  # by user: whether they do so much that the trend leaves them out
         self.trend = Trend()
         self.size = 0
@@ -84,10 +89,14 @@ class EventIndex:
         return self.user_changes if side == "user" else self.item_changes
 
     def counts(self, side: Side) -> Indices:
-        """Each user's, or each item's, number of events."""
+        """Each user's, or each item's, number of events in the lists."""
         if side == "user":
             return self.by_user.lists.length[: len(self._users.ids)]
         return self.by_item.lists.length[: len(self._items.ids)]
+
+    def all_counts(self, side: Side) -> Indices:
+        """As `counts`, with the events that sleeping users have of each item."""
+        return self.counts(side) if side == "user" else self.item_counts[: len(self._items.ids)]
 
     def hold_entities(self) -> None:
         n_users, n_items = len(self._users.rank), len(self._items.rank)
@@ -97,13 +106,33 @@ class EventIndex:
             self.user_changes = grown(self.user_changes, n_users)
             self.floods = grown(self.floods, n_users)
             self.item_changes = grown(self.item_changes, n_items)
+            self.item_counts = grown(self.item_counts, n_items)
+            self.item_totals = grown(self.item_totals, n_items)
 
     def add(self, events: IndexedEvents) -> None:
         if len(events.users):
-            order = time_order(events.times, events.users, self._users.rank)
-            self.by_user.insert_in_order(order, Entries(*events))
-            self.by_item.insert_in_order(order, events.by_item(), self._users.rank)
+            self._insert(events)
             self._count(events, 1)
+
+    def release(self, users: Indices) -> None:
+        """Take the events of users who fall asleep out of the lists. They stay in the items' counts."""
+        events = IndexedEvents(*self.by_user.entries(users))
+        self.by_user.empty(users)
+        self.by_item.remove_others(events.items, events.users, len(self.user_changes))
+        self._count_move(events, -1)
+
+    def readmit(self, events: IndexedEvents) -> None:
+        """Put back what `release` took."""
+        if len(events.users):
+            self._insert(events)
+            _note_changes(events.users, self.user_changes, self._users.unsaved)
+            self._count_move(events, 1)
+
+    def count_asleep(self, items: Indices, counts: Doubles, totals: Doubles) -> None:
+        """Add sleeping users' events to the counts of these distinct items, or with negative numbers take them off."""
+        self.item_counts[items] += counts.astype(np.int32)
+        self.item_totals[items] += totals
+        self.n_asleep += int(counts.sum())
 
     def load(self, events: IndexedEvents) -> None:
         """Fill an empty index whose counts of changes are restored already. Nothing becomes unsaved.
@@ -115,6 +144,7 @@ class EventIndex:
         # The count of one whose record was removed starts again from its events, so that its row is stale.
         for changes, table in ((self.user_changes, self.by_user), (self.item_changes, self.by_item)):
             np.maximum(changes, table.lists.length[: len(changes)], out=changes)
+        _count_items(events, 1, self.item_counts, self.item_totals)
         self._count_totals(events, 1)
 
     def remove(self, events: IndexedEvents) -> None:
@@ -145,6 +175,7 @@ class EventIndex:
         for table in (past.by_user, past.by_item):
             table.lists = table.lists._replace(length=table.lists.length.copy(), total=table.lists.total.copy())
         past.user_changes, past.item_changes = self.user_changes.copy(), self.item_changes.copy()
+        past.item_counts, past.item_totals = self.item_counts.copy(), self.item_totals.copy()
         past.floods, past.trend = self.floods.copy(), Trend()
         _reveal(past.by_user.lists, past.by_item.lists, latest, -1)
         past._count(latest, -1)
@@ -156,9 +187,20 @@ class EventIndex:
         _reveal(self.by_user.lists, self.by_item.lists, events, 1)
         self._count(events, 1)
 
+    def _insert(self, events: IndexedEvents) -> None:
+        order = time_order(events.times, events.users, self._users.rank)
+        self.by_user.insert_in_order(order, Entries(*events))
+        self.by_item.insert_in_order(order, events.by_item(), self._users.rank)
+
+    def _count_move(self, events: IndexedEvents, sign: int) -> None:
+        self.n_asleep -= sign * len(events.users)
+        self.n_moves += 1
+        self._count_totals(events, sign)
+
     def _count(self, events: IndexedEvents, sign: int) -> None:
         _note_changes(events.users, self.user_changes, self._users.unsaved)
         _note_changes(events.items, self.item_changes, self._items.unsaved)
+        _count_items(events, sign, self.item_counts, self.item_totals)
         self._count_totals(events, sign)
 
     def _count_totals(self, events: IndexedEvents, sign: int) -> None:
@@ -208,6 +250,13 @@ def _note_changes(entities: Indices, changes: Longs, unsaved: Bools) -> None:
     for idx in entities:
         changes[idx] += 1
         unsaved[idx] = True
+
+
+@kernel
+def _count_items(events: IndexedEvents, sign: int, counts: Indices, totals: Doubles) -> None:
+    for k, item in enumerate(events.items):
+        counts[item] += sign
+        totals[item] += sign * np.float64(events.values[k])
 
 
 @kernel

@@ -33,6 +33,7 @@ class EventKinds:
         self.declared: list[EventName] = []
         self.codes: dict[str, int] = {}
         self.table = KindTable(*(np.zeros(N_KINDS, kind) for kind in ("u1", "f4", "f4", "?", "?", "?")))
+        self.is_lasting = np.ones(N_KINDS, np.bool_)  # by kind: whether it stays however old it is
         self.names = [EventName("view", "view")] * N_KINDS
         for code in range(RATING + 1, N_KINDS):
             self._describe(code, self.names[code])
@@ -63,6 +64,7 @@ class EventKinds:
     def _describe(self, code: int, event: EventName) -> None:
         built_in, (low, high) = BUILT_IN[event.like], self._rating_range
         self.names[code] = event
+        self.is_lasting[code] = event.like in ("hide", "dislike")
         self.table.like[code] = built_in.code
         self.table.value[code] = low + built_in.level * (high - low)
         self.table.taste[code] = built_in.taste

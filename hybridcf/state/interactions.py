@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hybridcf.kernels.compile import Bools, Indices, Longs, kernel
+from hybridcf.kernels.compile import Bools, Doubles, Indices, Longs, kernel
 from hybridcf.state.growth import grown
 from hybridcf.state.lists import first_at, is_nearly_full, lay_out, places_in, with_room
 
@@ -75,12 +75,28 @@ class InteractionLog:
         self.size = len(held)
         self.repack()
 
+    def put(self, users: Indices, held: Interactions) -> None:
+        """Fill empty rows with what `rows` gave, and look for no replays."""
+        runs = _runs(users)
+        rows, lengths = users[runs[:-1]], np.diff(runs).astype(np.int32)
+        if self._used + len(held) > len(self.log.entries):
+            self.repack(len(held))
+        self.log.start[rows] = self._used + runs[:-1]
+        self.log.length[rows] = self.log.capacity[rows] = lengths
+        self.log.entries[self._used : self._used + len(held)] = held
+        self._used += len(held)
+        self.size += len(held)
+
     def remove(self, users: Indices, gone: Bools) -> None:
         """Take out those of `rows(users)` that are `gone`."""
         owners, held = self.rows(users)
         np.subtract.at(self.log.length, owners[gone], 1)
         self.log.entries[places_in(self.log.start[users], self.log.length[users])] = held[~gone]
         self.size -= int(np.count_nonzero(gone))
+
+    def oldest_times(self, passed_over: Bools) -> Doubles:
+        """By user: the time of their oldest entry whose kind is not passed over, or infinity."""
+        return _oldest_times(self.log, passed_over)
 
     def users_with(self, is_wanted: Bools) -> Indices:
         """The users who have an interaction with an item that is flagged. It reads the whole log."""
@@ -115,6 +131,17 @@ def _holds_any(log: Log, is_wanted: Bools) -> Bools:
         for place in range(log.start[user], log.start[user] + log.length[user]):
             found[user] |= is_wanted[log.entries[place]["item"]]
     return found
+
+
+@kernel
+def _oldest_times(log: Log, passed_over: Bools) -> Doubles:
+    times = np.full(len(log.start), np.inf)
+    for user in range(len(times)):
+        for place in range(log.start[user], log.start[user] + log.length[user]):
+            if not passed_over[log.entries[place]["kind"]]:
+                times[user] = log.entries[place]["time"]
+                break
+    return times
 
 
 @kernel
@@ -253,6 +280,10 @@ class ImpressionLog(InteractionLog):
 
     def load(self, users: Indices, held: Interactions) -> None:
         super().load(users, held)
+        np.add.at(self.n_by_item, held["item"], 1)
+
+    def put(self, users: Indices, held: Interactions) -> None:
+        super().put(users, held)
         np.add.at(self.n_by_item, held["item"], 1)
 
     def remove(self, users: Indices, gone: Bools) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernels.compile import Doubles, Floats, Indices, Kinds, Longs, kernel
+from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Kinds, Longs, kernel
 from hybridcf.state.growth import grown
 
 IN_ARRIVAL_ORDER: Longs = np.zeros(0, np.int64)
@@ -130,6 +130,15 @@ class ListTable:
             kinds = np.zeros(len(rows), np.uint8) if kinds is None else kinds
             order = np.lexsort((kinds, others, times, rows))
             _remove(self.lists, rows[order], others[order], times[order], kinds[order])
+
+    def empty(self, rows: Indices) -> None:
+        self.lists.length[rows] = self.lists.total[rows] = 0
+
+    def remove_others(self, rows: Indices, others: Indices, n_others: int) -> None:
+        """As `remove`, given all the entries that these `others` have. It is quicker where they are old ones."""
+        goes = np.zeros(n_others, np.bool_)
+        goes[others] = True
+        _remove_flagged(self.lists, self._capacity, self._pending, rows, goes)
 
     def drop_oldest(self, row: int, count: int) -> None:
         self.lists.total[row] -= self.row(row).values[:count].sum(dtype=np.float64)
@@ -323,6 +332,31 @@ def _merge(lists: Lists, pending: Indices, entries: Entries, rank: Longs, order:
         if waiting == 1:
             length[row] = pending[row, _NEW_LENGTH]
             pending[row, _NEW_LENGTH] = 0
+
+
+@kernel
+def _remove_flagged(lists: Lists, capacity: Indices, pending: Indices, rows: Indices, goes: Bools) -> None:
+    """Take out the entries whose `other` goes, of which there is one for each of `rows`. Only older entries move."""
+    start, length, total, other, value, _, _ = lists
+    for row in rows:
+        pending[row, _N_NEW] += 1
+    for row in rows:
+        n_gone, n_found, stop = pending[row, _N_NEW], 0, start[row]
+        pending[row, _N_NEW] = 0
+        while n_found < n_gone:
+            n_found += goes[other[stop]]
+            stop += 1
+        for place in range(stop - 1, start[row] - 1, -1):
+            if goes[other[place]]:
+                total[row] -= value[place]
+            else:
+                stop -= 1
+                _copy(lists, place, lists, stop, 1)
+        start[row] += n_gone
+        length[row] -= n_gone
+        capacity[row] -= n_gone
+        if length[row] == 0:
+            total[row] = 0.0
 
 
 @kernel

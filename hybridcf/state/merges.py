@@ -2,10 +2,14 @@
 
 import math
 from bisect import insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from hybridcf.messages.events import Merge
+from hybridcf.state.interactions import Interactions
 from hybridcf.state.registry import Registry
 
 NOBODY = -1  # the user of a link whose real user has been erased
@@ -60,6 +64,28 @@ class Merges:
         if owner not in self._sent:
             shares += self.sent_by(owner)
         return sorted(shares, key=lambda share: (self._users.rank.item(share.sender), share.start))
+
+    def owned(self, sent_by: Callable[[int], Interactions], owner: int) -> Interactions:
+        """Those of the entries that each id has sent which are this user's, oldest first."""
+        if not self.involves(owner):
+            return sent_by(owner)
+        parts = [sent_by(owner)[:0]]
+        for share in self.owned_by(owner):
+            row = sent_by(share.sender)
+            parts.append(row[(share.start <= row["time"]) & (row["time"] < share.stop)])
+        joined = np.concatenate(parts)
+        return joined[joined["time"].argsort(kind="stable")]
+
+    def group_of(self, user: int, most: int) -> set[int]:
+        """This user and all who are linked to them, however indirectly. It stops once it has more than `most`."""
+        found, unvisited = {user}, [user]
+        while unvisited and len(found) <= most:
+            member = unvisited.pop()
+            linked = chain((link.user for link in self.links.get(member, ())), self._visitors.get(member, ()))
+            new = set(linked) - found - {NOBODY}
+            found |= new
+            unvisited += new
+        return found
 
     def visitors_of(self, user: int) -> list[int]:
         return sorted(self._visitors.get(user, set()) - {user})

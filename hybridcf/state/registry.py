@@ -16,6 +16,7 @@ from hybridcf.state.fields.attributes import AttributeIndex
 from hybridcf.state.fields.embeddings import Embeddings
 from hybridcf.state.fields.former_names import FormerNames
 from hybridcf.state.growth import grown
+from hybridcf.state.memory.indices import PublicIndices
 
 _ONLY_UPDATED_AT = 0.0  # The attribute index has an item under this time until its attributes are sent whole.
 _RANK_HASHER = hashlib.blake2b(digest_size=7)
@@ -30,15 +31,22 @@ class Field(NamedTuple):
 
 
 class Registry:
-    """Gives each id an index for good. An erased id leaves a hole, which no other id takes."""
+    """Gives each id a slot, which is its place in every array, and a public index.
+
+    An id that goes leaves a hole. Another id takes that slot only after `free`, which is never called for items.
+    """
 
     def __init__(self, erasure_key: bytes) -> None:
         self.ids: list[str | None] = []
-        self.index: dict[str, int] = {}
+        self.index: dict[str, int] = {}  # each id's slot
+        self.public = PublicIndices()
+        self.vacated: list[int] = []  # holes that rows and tables may still point at
+        self._free: list[int] = []
         # A hash of the id. It breaks ties, so that no result depends on which id arrived first.
         self.rank: Longs = np.zeros(0, np.int64)
         self.titles: list[str | None] = []
         self.packed_attributes: list[bytes | None] = []
+        self.n_packed_bytes = 0
         self.attributes = AttributeIndex()
         self.registered: Bools = np.zeros(0, np.bool_)
         self.hidden: Bools = np.zeros(0, np.bool_)
@@ -62,9 +70,10 @@ class Registry:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def has(self, idx: int) -> bool:
-        """Whether the index has been given out, and is no hole."""
-        return 0 <= idx < len(self.ids) and self.ids[idx] is not None
+    def slot_of(self, index: int) -> int:
+        """The slot of the id that has this public index, or -1."""
+        slot = self.public.slot_of(index)
+        return slot if slot >= 0 and self.ids[slot] is not None else -1
 
     def id_of(self, idx: int) -> str:
         entity_id = self.ids[idx]
@@ -85,9 +94,11 @@ class Registry:
             found[missing] = self._add_missing([ids[k] for k in missing.tolist()])
         return found
 
-    def add(self, ids: Sequence[str | None]) -> None:
-        """Append new ids. None appends a hole."""
-        first, size = len(self.ids), len(self.ids) + len(ids)
+    def add(self, ids: Sequence[str | None], indices: Indices | None = None) -> Indices:
+        """Give new ids a slot each, and the next public indices or stored ones. None makes a hole."""
+        reused = [self._free.pop() for _ in range(min(len(ids), len(self._free)))]
+        n_appended = len(ids) - len(reused)
+        first, size = len(self.ids), len(self.ids) + n_appended
         if size > len(self.rank):
             self.rank = grown(self.rank, size)
             self.registered = grown(self.registered, size)
@@ -99,10 +110,18 @@ class Registry:
             self.erased_until = grown(self.erased_until, size, np.nan)
             self.attributes.hold_entities(len(self.rank))
             self.embeddings.hold_items(len(self.rank))
-        self.ids += ids
-        self.titles += [None] * len(ids)
-        self.packed_attributes += [None] * len(ids)
-        self._enter({entity_id: idx for idx, entity_id in enumerate(ids, first) if entity_id is not None})
+        for slot, entity_id in zip(reused, ids, strict=False):
+            self.ids[slot] = entity_id
+        if reused:
+            self.marks.forget_hashes()
+        self.ids += ids[len(reused) :]
+        self.titles += [None] * n_appended
+        self.packed_attributes += [None] * n_appended
+        slots = [*reused, *range(first, size)]
+        self._enter({entity_id: slot for slot, entity_id in zip(slots, ids, strict=True) if entity_id is not None})
+        taken = np.array(slots, np.int32)
+        self.public.give(taken, indices)
+        return taken
 
     def name(self, idx: int, entity_id: str) -> None:
         """Give a hole its id."""
@@ -191,10 +210,38 @@ class Registry:
         self.unsaved[idx] = True
         self._rewritten.add(idx)
 
+    def drop_fields(self, idx: int) -> None:
+        """Drop every field, whatever its time. Follow with `index_attributes`."""
+        for name, field in FIELDS.items():
+            field.write(self, idx, None, np.inf)
+            self.set_at[name][idx] = NEVER
+        self.registered[idx] = False
+
+    def first_described(self, idx: int) -> float | None:
+        """When the attributes were first sent, if they have been sent again since."""
+        is_resent = self.packed_attributes[idx] and self.described_at[idx] < self.set_at["attributes"][idx]
+        return self.described_at.item(idx) if is_resent else None
+
+    def restore(self, idx: int, registrations: Sequence[Registration], first_described: float | None) -> None:
+        """Take what `registrations` and `first_described` gave. Follow with `index_attributes`."""
+        for change in registrations:
+            self.register(idx, change)
+        if first_described is not None:
+            self.describe(idx, self.attributes_of(idx), first_described)
+
     def forget(self, idx: int) -> None:
         del self.index[self.id_of(idx)]
         self.ids[idx] = None
-        self.rank[idx] = 0
+        self.rank[idx] = 0  # This is how arrays tell a hole.
+        self.vacated.append(idx)
+
+    def free(self, slots: Indices) -> None:
+        """Let other ids take these holes. Requires: they have no fields, and nothing points at them."""
+        self.public.give_up(slots)
+        self.erased_until[slots] = np.nan
+        self.described_at[slots] = 0
+        self.unsaved[slots] = False
+        self._free += slots.tolist()
 
     def _enter(self, index_of: dict[str, int]) -> None:
         self.index.update(index_of)
@@ -240,7 +287,7 @@ def _write_attributes(registry: Registry, idx: int, attributes: Attributes | Non
     packed = None if attributes is None else msgspec.msgpack.encode(attributes)
     if packed != registry.packed_attributes[idx] or registry.set_at["attributes"][idx] == NEVER:
         registry.describe(idx, attributes or {}, time)
-        registry.packed_attributes[idx] = packed
+        _keep_packed(registry, idx, packed)
 
 
 def _write_update(registry: Registry, idx: int, update: Update, time: float) -> bool:
@@ -263,7 +310,12 @@ def _joined(whole: Attributes, updated: Mapping[str, Any], updated_names: Collec
 
 def _hold_attributes(registry: Registry, idx: int, attributes: Attributes, described_at: float) -> None:
     registry.describe(idx, attributes, described_at)
-    registry.packed_attributes[idx] = msgspec.msgpack.encode(attributes)
+    _keep_packed(registry, idx, msgspec.msgpack.encode(attributes))
+
+
+def _keep_packed(registry: Registry, idx: int, packed: bytes | None) -> None:
+    registry.n_packed_bytes += len(packed or b"") - len(registry.packed_attributes[idx] or b"")
+    registry.packed_attributes[idx] = packed
 
 
 def _write_title(registry: Registry, idx: int, title: str | None, time: float) -> None:

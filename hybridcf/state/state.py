@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -14,13 +15,15 @@ from hybridcf.messages.rounds import Weights
 from hybridcf.messages.values import liked_from
 from hybridcf.placements.experiments import Experiments
 from hybridcf.placements.tracking import NO_TOKEN
-from hybridcf.state.erasures import ErasureMarks
+from hybridcf.state.erasures import NEVER, ErasureMarks
 from hybridcf.state.event_index import EventIndex, IndexedEvents
 from hybridcf.state.event_kinds import IMPRESSION, EventKinds
 from hybridcf.state.growth import Enlargement, grown
 from hybridcf.state.interactions import ImpressionLog, InteractionLog, Interactions
 from hybridcf.state.lists import ListTable
 from hybridcf.state.lookups import flag_entries
+from hybridcf.state.memory.sleepers import RATING_TOTAL, TIMELINE, TIMELINE_TOTAL, Sleepers
+from hybridcf.state.memory.unstored import Unstored
 from hybridcf.state.merges import NOBODY, Merges
 from hybridcf.state.profiles import shown_in_profiles
 from hybridcf.state.ratings import RatingIndex
@@ -54,6 +57,9 @@ class State:
         self.personal_weights: dict[int, Weights] = {}  # of the preference model, by user index
         self.vectors = NO_VECTORS
         self.n_outdated = 0
+        self.unstored = Unstored()
+        self.sleepers = Sleepers()
+        self.forgotten_before = NEVER  # Earlier interactions are dropped, unless they keep an item out of lists.
         self._n_held = 0, 0
         self._attribute_changes: Longs = np.zeros(0, np.int64)  # by user: their own and their items'
 
@@ -95,19 +101,19 @@ class State:
     def most_active(self, side: Side, allowed: Bools, count: int, index: EventIndex | None = None) -> Indices:
         """Up to `count` allowed users or items, by their number of events in `index`, or else in the timeline."""
         entities = np.flatnonzero(allowed).astype(np.int32)
-        popularity = (index or self.timeline).counts(side)[entities].astype(np.float32)
+        popularity = (index or self.timeline).all_counts(side)[entities].astype(np.float32)
         return entities[best_positive(popularity, entities, self.registry(side).rank, count)]
 
     def present(self, side: Side) -> Bools:
         """By index: whether it is registered or is in the timeline."""
         registry = self.registry(side)
-        return registry.registered[: len(registry)] | (self.timeline.counts(side) > 0)
+        return registry.registered[: len(registry)] | (self.timeline.all_counts(side) > 0)
 
     def find(self, side: Side, entity_id: str) -> int:
         """The index of one that is present, or -1."""
         registry = self.registry(side)
         idx = registry.index.get(entity_id, -1)
-        return idx if idx >= 0 and (registry.registered[idx] or self.timeline.counts(side)[idx]) else -1
+        return idx if idx >= 0 and (registry.registered[idx] or self.timeline.all_counts(side)[idx]) else -1
 
     def owner_of(self, user_id: str) -> int:
         """The index of the user whom this id now stands for, or -1."""
@@ -116,23 +122,16 @@ class State:
 
     def owned(self, log: InteractionLog, owner: int) -> Interactions:
         """The entries of a log that are this user's, under whichever id they came, oldest first."""
-        if not self.merges.involves(owner):
-            return log.row(owner)
-        parts = [log.row(owner)[:0]]
-        for share in self.merges.owned_by(owner):
-            row = log.row(share.sender)
-            parts.append(row[(share.start <= row["time"]) & (row["time"] < share.stop)])
-        joined = np.concatenate(parts)
-        return joined[joined["time"].argsort(kind="stable")]
+        return self.merges.owned(log.row, owner)
 
     def has_rated(self, user_id: str, item_id: str) -> bool:
         user = self.users.index.get(user_id)
         return user is not None and self.items.index.get(item_id, -1) in self.ratings.by_user.row(user).others
 
-    def sharing_an_item(self, user: int) -> Bools:
-        """By user index: whether their timeline has an item that this user's has."""
+    def sharing_an_item(self, items: Indices) -> Bools:
+        """By user index: whether their timeline has any of these items."""
         sharing = np.zeros(len(self.users), np.bool_)
-        flag_entries(self.timeline.by_item.lists, np.unique(self.timeline.by_user.row(user).others), sharing)
+        flag_entries(self.timeline.by_item.lists, np.unique(items), sharing)
         return sharing
 
     def profile_changes(self) -> Longs:
@@ -158,6 +157,10 @@ class State:
     ) -> IndexedEvents:
         """Apply interactions, and fill in their items. Returns what the timeline gained."""
         self.separate_timeline()
+        if self.forgotten_before > NEVER and (is_old := self.is_forgotten(new)).any():
+            self.n_outdated += int(np.count_nonzero(is_old))
+            user_ids, item_ids = (list(compress(ids, ~is_old)) for ids in (user_ids, item_ids))
+            new, tokens = new[~is_old], None if tokens is None else tokens[~is_old]
         users, new["item"], admitted = self._admit(user_ids, item_ids, new["time"])
         users, new = users[admitted], new[admitted]
         self.users.unsaved[users] = True
@@ -167,6 +170,10 @@ class State:
             self.impressions.show(users[is_shown], new[is_shown])
             users, new = users[~is_shown], new[~is_shown]
         return self.builder.extend(self.timeline, *self.interactions.add(users, new))
+
+    def is_forgotten(self, interactions: Interactions) -> Bools:
+        is_old: Bools = (interactions["time"] < self.forgotten_before) & ~self.kinds.is_lasting[interactions["kind"]]
+        return is_old
 
     def separate_timeline(self) -> None:
         """Give the timeline arrays of its own, if it is still the rating index."""
@@ -203,7 +210,24 @@ class State:
             for log in self._logs.values():
                 log.hold_rows(len(self.users.rank))
             self.impressions.hold_items(len(self.items.rank))
+            self.sleepers.hold_items(len(self.items.rank))
             self._attribute_changes = grown(self._attribute_changes, len(self.users.rank))
+
+    def count_asleep(self, items: Indices, sign: int) -> None:
+        """Add all that sleepers have of these distinct items to the indices' counts (sign 1), or take it off (-1)."""
+        # Where the two indices are one, the columns agree.
+        columns = {self.ratings: ("ratings", RATING_TOTAL), self.timeline: (TIMELINE, TIMELINE_TOTAL)}
+        for index, names in columns.items():
+            index.count_asleep(items, *(sign * self.sleepers.column(name)[items] for name in names))
+
+    def free_slots(self) -> Indices:
+        """Let new users take the slots of those who have gone. The caller clears what else it holds of these slots."""
+        slots, self.users.vacated = np.array(self.users.vacated, np.int32), []
+        self.unstored.note_gone(self.users.public.of_slot[slots])
+        self.users.free(slots)
+        for by_user in (self.ratings.user_changes, self.timeline.user_changes, self._attribute_changes):
+            by_user[slots] = 0
+        return slots
 
     def arrays_to_repack(self) -> list[ListTable | InteractionLog]:
         """The tables that will soon be full."""

@@ -39,5 +39,5 @@ class Lessons(NamedTuple):
         # An undated import is one tie, which the time alone does not cut.
         events = events.take(np.flatnonzero(steps_from_end <= MAX_EVENTS_A_USER)[-MAX_EVENTS:])
         is_wanted = (events.kinds != RATING) | (events.values >= liked_from(state.taste_range))
-        is_reserved = (events.users.astype(np.int64) + events.items) % _ONE_RESERVED_IN == 0
+        is_reserved = (state.users.public.of_slot[events.users].astype(np.int64) + events.items) % _ONE_RESERVED_IN == 0
         return cls(events.users, events.items, events.times, is_wanted, is_reserved, n_events)

@@ -71,6 +71,8 @@ class Membership:
             self._trimmed_at = started
         self._beat_at = started
         self.head = head
+        if head is not None:
+            self._replica.local.note_compacted(number(head.compacted))
         metrics.REDIS_UP.set(1)
         metrics.WORKERS.set(len(self.census.applied))
         metrics.UNFOLDED.set(started - self._trimmed_at)

@@ -38,6 +38,8 @@ class LocalState:
         self.records.load(tables, head.n_indices)
         self.loaded_from = head
         self.position = head.compacted
+        self._unstored = self.engine.state.unstored
+        self._unstored.entry_number = self._unstored.stored_until = number(head.compacted)
         self.offsets: dict[str, int] = dict(head.compacted_offsets)
         self.n_events = 0
         # The number of the entry up to which this state knows the journal to be compacted.
@@ -59,6 +61,7 @@ class LocalState:
         steps = [step for change in entry.changes for step in change.steps()]
         async with self.whole:
             self.position = stored.position
+            self._unstored.entry_number = number(stored.position)
             for step in steps:
                 if len(steps) > 1:
                     await pacer.pause()
@@ -80,6 +83,13 @@ class LocalState:
     def has_uncompacted_news(self) -> bool:
         """Whether more than the rows of a sweep has come since the last compaction."""
         return self._last_news > self.compacted_until
+
+    def note_compacted(self, entry_number: int) -> None:
+        """Drops what is only kept until some worker's compaction reflects it. This state may be behind that entry."""
+        reached = min(entry_number, number(self.position) - self.whole.locked())
+        if reached > self._unstored.stored_until:
+            self._unstored.drop_until(reached)
+            self.compacted_until = max(self.compacted_until, reached)
 
     def begin_compaction(self) -> None:
         """Adds what has changed by now to `changed_records` and `changed_profiles`. The caller holds `whole`."""

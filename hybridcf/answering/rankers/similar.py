@@ -4,10 +4,12 @@ import numpy as np
 
 from hybridcf.answering.rankers.base import TIER, SumOfParts
 from hybridcf.answering.rankers.together import companionship
-from hybridcf.kernels.compile import Bools, Doubles, Indices
+from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices
 from hybridcf.messages.events import Side
+from hybridcf.models.asker import Asker
 from hybridcf.similarity.likeness import held_by, likeness, most_alike
 from hybridcf.similarity.rows import WIDE_SOURCES, SimilarityRows
+from hybridcf.state.fields.attributes import Description
 from hybridcf.state.state import State
 from hybridcf.text.heads import other_kind
 from hybridcf.text.likeness import text_likeness
@@ -20,10 +22,10 @@ class Similar(SumOfParts):
 
     _ATTRIBUTE_WEIGHT = 0.15
 
-    def __init__(self, state: State, rows: SimilarityRows, side: Side, idx: int) -> None:
+    def __init__(self, state: State, side: Side, attributes: Description, row: tuple[Indices, Floats]) -> None:
         self.side, self._registry = side, state.registry(side)
-        self._attributes = self._registry.attributes.description_of(idx)
-        self.neighbours, self._strengths = rows.wide_row(side, idx)
+        self._attributes = attributes
+        self.neighbours, self._strengths = row
 
     def promising(self, allowed: Bools) -> Indices:
         return np.union1d(self.neighbours[allowed[self.neighbours]][:TIER], self.alike(allowed))
@@ -45,9 +47,10 @@ class Similar(SumOfParts):
 class SimilarUsers(Similar):
     """Only those who share an item with the user are listed."""
 
-    def __init__(self, state: State, rows: SimilarityRows, user: int) -> None:
-        super().__init__(state, rows, "user", user)
-        self._sharing = state.sharing_an_item(user)
+    def __init__(self, state: State, rows: SimilarityRows, asker: Asker) -> None:
+        items, values = asker.steps.items, asker.steps.values
+        super().__init__(state, "user", asker.attributes, rows.wide_row_of("user", asker.user, items, values))
+        self._sharing = state.sharing_an_item(items)
 
     def narrow(self, allowed: Bools) -> None:
         allowed &= self._sharing
@@ -61,9 +64,9 @@ class AlikeItems(Similar):
     _LOST_BY_OTHER_KIND = 0.6
 
     def __init__(self, state: State, rows: SimilarityRows, item: int) -> None:
-        super().__init__(state, rows, "item", item)
+        super().__init__(state, "item", state.items.attributes.description_of(item), rows.wide_row("item", item))
         self._state, self._item = state, item
-        newness = self._NEW_EVENTS / (self._NEW_EVENTS + state.timeline.counts("item")[item])
+        newness = self._NEW_EVENTS / (self._NEW_EVENTS + state.timeline.all_counts("item")[item])
         self._text_weight = self._TEXT_WEIGHT + newness * (self._TEXT_WEIGHT_IF_NEW - self._TEXT_WEIGHT)
 
     def alike(self, allowed: Bools) -> Indices:

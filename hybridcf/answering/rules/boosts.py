@@ -53,7 +53,9 @@ class Boosted(Ranker):
         return self._most_popular(allowed.nonzero()[0], count)
 
     def _most_popular(self, items: Longs, count: int) -> Indices:
-        return _most_popular(items, self.factors, self._state.timeline.counts("item"), self._state.items.rank, count)
+        return _most_popular(
+            items, self.factors, self._state.timeline.all_counts("item"), self._state.items.rank, count
+        )
 
 
 @kernel

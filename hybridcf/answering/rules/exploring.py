@@ -34,7 +34,9 @@ def exploration(state: State, request: Request, allowed: Bools, now: float) -> E
     first_step = request.history[0].item_id if request.history else None
     ids = request.user_id, request.item_id, first_step, *(request.user_ids or ()), *(request.item_ids or ())
     seed = zlib.crc32(f"{now // _SECONDS_A_DRAW} {' '.join(map(str, ids))}".encode())
-    items, turns = _drawn(allowed, state.timeline.counts("item"), state.impressions.n_by_item, state.items.rank, seed)
+    items, turns = _drawn(
+        allowed, state.timeline.all_counts("item"), state.impressions.n_by_item, state.items.rank, seed
+    )
     # A share that is less than one place of a page goes to some lists and not to others, and never to the first place.
     return Exploration(items, turns, request.explore, (1 - request.explore) * seed / 2**_HASH_BITS)
 

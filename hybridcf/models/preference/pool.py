@@ -53,7 +53,7 @@ class Pools:
         self._feature_set = feature_set
         self._overlaps = OverlapCache()
         self._selected_at = (-1, -1)
-        self._preferred_for: tuple[int, list[str]] = -1, []  # the catalogue's version, and the features
+        self._preferred_for: tuple[object, ...] = ()
         self._preferred: Indices = np.zeros((0, 0), np.int32)  # [user, feature]
         self._preferred_at: Longs = np.zeros(0, np.int64)  # 1 + the count of the user's changes
         self._names: list[str] = []
@@ -67,8 +67,8 @@ class Pools:
     def of(self, subject: Subject) -> Pool:
         self._select()
         state, of_items = self.state, self.state.items.attributes
-        if (of_items.version, self._names) != self._preferred_for:
-            self._preferred_for = of_items.version, self._names
+        if (valid_for := (of_items.version, self._names, state.users.public.n_given_up)) != self._preferred_for:
+            self._preferred_for = valid_for
             self._preferred = np.zeros((0, len(self._names)), np.int32)
             self._preferred_at = np.zeros(0, np.int64)
         self._preferred = grown(self._preferred, len(state.users))

@@ -1,11 +1,12 @@
-"""What storing and erasing need of one part of the users' events."""
+"""What storing, erasing and sleeping need of one part of the users' events."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from hybridcf.kernels.compile import Bools, Doubles, Indices
+from hybridcf.kernels.compile import Bools, Doubles, Indices, Longs
+from hybridcf.state.interactions import Interactions
 
 Packed = TypeVar("Packed")
 
@@ -21,9 +22,38 @@ class Kept(Generic[Packed]):
 
     packed_type: type[Packed]
     needs_own_timeline: bool  # whether the rating index cannot stand for a timeline that has these
+    bytes_an_entry: int  # in memory, with its room to grow
+
+    @property
+    def lengths(self) -> Indices:
+        """By user: how many entries they have."""
+        raise NotImplementedError
 
     def has_any(self, user: int) -> bool:
+        return self.lengths.item(user) > 0
+
+    def entries(self, users: Indices) -> tuple[Indices, Interactions]:
+        """Copies of these users' entries, one user after another and oldest first, and whose each is."""
         raise NotImplementedError
+
+    def latest_times(self) -> Doubles:
+        """By user: the time of their latest entry, or minus infinity."""
+        raise NotImplementedError
+
+    def release(self, users: Indices) -> None:
+        """Drop the entries of users who fall asleep."""
+        raise NotImplementedError
+
+    def readmit(self, users: Indices, entries: Interactions) -> None:
+        """Take back what `entries` gave."""
+        raise NotImplementedError
+
+    def users_older_than(self, before: float) -> Indices:
+        """Those who have entries from before this time that can be forgotten."""
+        return np.zeros(0, np.int32)
+
+    def forget(self, users: Indices) -> None:
+        """Drop those of these users' entries that the state has forgotten."""
 
     def pack(self, user: int) -> Packed:
         """Requires: the user has some."""
@@ -39,6 +69,13 @@ class Kept(Generic[Packed]):
     def erase_items(self, items: Indices) -> Indices:
         """Take out the events that these items' marks cover. Returns items that still have some, these at least."""
         raise NotImplementedError
+
+
+def latest_of(start: Longs, length: Indices, times: Doubles) -> Doubles:
+    """By row: its last time, or minus infinity."""
+    latest, has_any = np.full(len(start), -np.inf), length > 0
+    latest[has_any] = times[(start + length - 1)[has_any]]
+    return latest
 
 
 def failures(users: Indices, failed: dict[str, Any]) -> Faults:

@@ -1,14 +1,15 @@
 """How a log of interactions is stored and erased."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import msgspec
 import numpy as np
 
-from hybridcf.kernels.compile import Indices
+from hybridcf.kernels.compile import Doubles, Indices
 from hybridcf.state.event_kinds import RATING
-from hybridcf.state.interactions import INTERACTION
-from hybridcf.state.kept.base import Covers, Kept, Screen, failures, is_before_last
+from hybridcf.state.interactions import INTERACTION, Interactions
+from hybridcf.state.kept.base import Covers, Kept, Screen, failures, is_before_last, latest_of
 from hybridcf.state.state import State
 
 _NO_VALUE, _NO_EVENT_ID = np.float64(np.nan).tobytes(), bytes(8)
@@ -30,16 +31,66 @@ class PackedInteractions(msgspec.Struct, array_like=True):
             raise ValueError("its columns of interactions differ in length")
 
 
+def packed_by_user(users: Indices, held: Interactions) -> dict[int, PackedInteractions]:
+    """Requires: each user's entries adjoin."""
+    item, kind, time, value, event_id = (held[name].tobytes() for name in PackedInteractions.__struct_fields__)
+    starts = np.flatnonzero(np.diff(users, prepend=-1)).tolist()
+    packed = {}
+    for start, stop in pairwise([*starts, len(users)]):
+        wide = slice(8 * start, 8 * stop)
+        packed[users.item(start)] = PackedInteractions(
+            item[4 * start : 4 * stop],
+            kind[start:stop],
+            time[wide],
+            b"" if value[wide] == _NO_VALUE * (stop - start) else value[wide],
+            b"" if event_id[wide] == _NO_EVENT_ID * (stop - start) else event_id[wide],
+        )
+    return packed
+
+
+def unpacked(by_user: Mapping[int, PackedInteractions]) -> tuple[Indices, Interactions]:
+    """Several users' entries, one user after another, and whose each is."""
+    users = np.repeat(np.fromiter(by_user, np.int32), [len(packed.kind) for packed in by_user.values()])
+    held = np.empty(len(users), INTERACTION)
+    for name in PackedInteractions.__struct_fields__:
+        if_empty = {"value": _NO_VALUE, "event_id": _NO_EVENT_ID}.get(name, b"")
+        column = b"".join([getattr(packed, name) or if_empty * len(packed.kind) for packed in by_user.values()])
+        held[name] = np.frombuffer(column, INTERACTION[name])
+    return users, held
+
+
 class KeptLog(Kept[PackedInteractions]):
     packed_type = PackedInteractions
     needs_own_timeline = True
+    bytes_an_entry = 80
 
     def __init__(self, state: State, name: str) -> None:
         self._state = state
         self._log = state.log(name)
 
-    def has_any(self, user: int) -> bool:
-        return self._log.log.length.item(user) > 0
+    @property
+    def lengths(self) -> Indices:
+        return self._log.log.length
+
+    def entries(self, users: Indices) -> tuple[Indices, Interactions]:
+        return self._log.rows(users)
+
+    def latest_times(self) -> Doubles:
+        log = self._log.log
+        return latest_of(log.start, log.length, log.entries["time"])
+
+    def release(self, users: Indices) -> None:
+        self._log.remove(users, np.ones(self.lengths[users].sum(), np.bool_))
+
+    def readmit(self, users: Indices, entries: Interactions) -> None:
+        self._log.put(users, entries)
+
+    def users_older_than(self, before: float) -> Indices:
+        oldest = self._log.oldest_times(self._state.kinds.is_lasting)
+        return np.flatnonzero(oldest < before).astype(np.int32)
+
+    def forget(self, users: Indices) -> None:
+        self._log.remove(users, self._state.is_forgotten(self._log.rows(users)[1]))
 
     def pack(self, user: int) -> PackedInteractions:
         held = self._log.row(user)
@@ -53,13 +104,7 @@ class KeptLog(Kept[PackedInteractions]):
         )
 
     def load(self, by_user: Mapping[int, PackedInteractions], screen: Screen) -> None:
-        by_user = {user: by_user[user] for user in sorted(by_user)}
-        users = np.repeat(np.fromiter(by_user, np.int32), [len(packed.kind) for packed in by_user.values()])
-        held = np.empty(len(users), INTERACTION)
-        for name in PackedInteractions.__struct_fields__:
-            if_empty = {"value": _NO_VALUE, "event_id": _NO_EVENT_ID}.get(name, b"")
-            column = b"".join(getattr(packed, name) or if_empty * len(packed.kind) for packed in by_user.values())
-            held[name] = np.frombuffer(column, INTERACTION[name])
+        users, held = unpacked({user: by_user[user] for user in sorted(by_user)})
         failed = {
             "an interaction's item is out of range": (held["item"] < 0) | (held["item"] >= len(self._state.items)),
             "an interaction has no kind": held["kind"] == RATING,

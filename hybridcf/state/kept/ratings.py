@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from hybridcf.kernels.compile import Bools, Indices, kernel
+from hybridcf.kernels.compile import Bools, Doubles, Indices, kernel
 from hybridcf.state.event_index import IndexedEvents
-from hybridcf.state.kept.base import Covers, Kept, Screen, failures, is_before_last
+from hybridcf.state.interactions import INTERACTION, Interactions
+from hybridcf.state.kept.base import Covers, Kept, Screen, failures, is_before_last, latest_of
 from hybridcf.state.lists import Entries, ListTable
 from hybridcf.state.state import State
 
@@ -32,8 +33,20 @@ class _KeptInLists(Kept[PackedRatings]):
         self._state = state
         self._by_user = by_user
 
-    def has_any(self, user: int) -> bool:
-        return self._by_user.lists.length.item(user) > 0
+    @property
+    def lengths(self) -> Indices:
+        return self._by_user.lists.length
+
+    def entries(self, users: Indices) -> tuple[Indices, Interactions]:
+        held = IndexedEvents(*self._by_user.entries(users))
+        entries = np.zeros(len(held.users), INTERACTION)
+        entries["item"], entries["value"], entries["time"] = held.items, held.values, held.times
+        entries["kind"] = held.kinds
+        return held.users, entries
+
+    def latest_times(self) -> Doubles:
+        lists = self._by_user.lists
+        return latest_of(lists.start, lists.length, lists.time)
 
     def pack(self, user: int) -> PackedRatings:
         return PackedRatings(*(column.tobytes() for column in self._by_user.row(user)))
@@ -60,11 +73,19 @@ class _KeptInLists(Kept[PackedRatings]):
 
 
 class KeptRatings(_KeptInLists):
+    bytes_an_entry = 80
+
     def __init__(self, state: State) -> None:
         super().__init__(state, state.ratings.by_user)
 
     def load(self, by_user: Mapping[int, PackedRatings], screen: Screen) -> None:
         self._state.ratings.load(self._screened(by_user, screen, self._state.rating_range))
+
+    def release(self, users: Indices) -> None:
+        self._state.ratings.release(users)
+
+    def readmit(self, users: Indices, entries: Interactions) -> None:
+        self._state.ratings.readmit(_as_events(users, entries))
 
     def erase_users(self, users: Indices, covers: Covers) -> None:
         self._state.ratings.remove(self._covered(users, covers))
@@ -75,11 +96,19 @@ class KeptRatings(_KeptInLists):
 
 
 class KeptWithdrawals(_KeptInLists):
+    bytes_an_entry = 50
+
     def __init__(self, state: State) -> None:
         super().__init__(state, state.ratings.withdrawn)
 
     def load(self, by_user: Mapping[int, PackedRatings], screen: Screen) -> None:
         self._by_user.insert_entries(Entries(*self._screened(by_user, screen, (-np.inf, np.inf))))
+
+    def release(self, users: Indices) -> None:
+        self._by_user.empty(users)
+
+    def readmit(self, users: Indices, entries: Interactions) -> None:
+        self._by_user.insert_entries(Entries(*_as_events(users, entries)))
 
     def erase_users(self, users: Indices, covers: Covers) -> None:
         self._state.ratings.remove_withdrawals(self._covered(users, covers))
@@ -89,6 +118,11 @@ class KeptWithdrawals(_KeptInLists):
         covered = held.times <= self._state.items.erased_until[held.items]
         self._state.ratings.remove_withdrawals(held.take(covered))
         return held.items[~covered]
+
+
+def _as_events(users: Indices, entries: Interactions) -> IndexedEvents:
+    items, values, times = entries["item"].copy(), entries["value"].astype(np.float32), entries["time"].copy()
+    return IndexedEvents.of_ratings(users, items, values, times)
 
 
 @kernel

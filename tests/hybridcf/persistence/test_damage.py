@@ -131,15 +131,15 @@ def test_no_index_is_given_out_again_when_the_counts_are_removed(engine):
     engine.erase_user("cy")
     tables, loaded = Saved(engine).save().tables, Recommender()
     Records(loaded).load(tables | {"meta": {}}, {"user": 3, "item": 3})
-    assert loaded.state.users.ids == ["ann", "bob", None]
+    assert list(loaded.ids("user")) == ["ann", "bob", None]
 
 
 @pytest.mark.parametrize(
     ("lost", "names"),
     [
         ([b"state"], ["nope", "tried", "wish"]),
-        ([b"declared-events"], ["nope", "tried", "wish"]),
-        ([b"state", b"declared-events"], ["lost name 64", "lost name 65", "wish"]),
+        ([b"copy"], ["nope", "tried", "wish"]),
+        ([b"state", b"copy"], ["lost name 64", "lost name 65", "wish"]),
     ],
 )
 def test_stored_interactions_never_take_the_name_of_another_declared_event(lost, names):

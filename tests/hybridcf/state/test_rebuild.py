@@ -64,7 +64,7 @@ def test_saved_records_restore_an_engine_that_goes_on_in_the_same_way(before, af
             play(restored, step)
         assert restored.status() == engine.status()
         assert rows_by_id(restored) == rows_by_id(engine)
-    assert restored.state.users.ids == engine.state.users.ids
+    assert list(restored.ids("user")) == list(engine.ids("user"))
     assert lists_of(restored, USERS) == lists_of(engine, USERS)
 
 
@@ -74,9 +74,11 @@ def test_a_profile_never_changes_without_being_reported(stream):
     engine, published = Recommender(), {}
     for step in stream:
         play(engine, step)
-        present = engine.state.present("user")
-        for idx in engine.take_changed_profiles().tolist():
-            published.pop(idx, None)
-            if present[idx]:
-                published[idx] = engine.profile(engine.state.users.ids[idx])
-        assert published == {idx: engine.profile(engine.state.users.ids[idx]) for idx in np.flatnonzero(present)}
+        ids = engine.ids("user")
+        present = {index for index, user in enumerate(ids) if user and engine.state.find("user", user) >= 0}
+        published = {index: profile for index, profile in published.items() if ids[index]}
+        for index in engine.take_changed_profiles().tolist():
+            published.pop(index, None)
+            if index in present:
+                published[index] = engine.profile(ids[index])
+        assert published == {index: engine.profile(ids[index]) for index in present}

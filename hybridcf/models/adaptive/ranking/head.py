@@ -32,6 +32,7 @@ class RankingHead:
         self._state, self._rows = state, rows
         self._tally = empty_tally(0, 0)
         self._rhythms = Rhythms(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros(0, np.float32))
+        self._n_moves = 0
 
     def signals(
         self,
@@ -59,6 +60,9 @@ class RankingHead:
         if n_users > len(self._tally.slot_of_user) or n_items > len(self._tally.slot_of_item):
             self._tally = empty_tally(n_users * 3 // 2, n_items * 3 // 2)
             self._rhythms = Rhythms(*(grown(array, n_items * 3 // 2) for array in self._rhythms))  # type: ignore[arg-type]
+        if index.n_moves != self._n_moves:  # Buyers have fallen asleep or woken.
+            self._n_moves = index.n_moves
+            self._rhythms.counted_at[:] = -1
         _, corated, sequences = self._rows.tables()
         low, high = state.taste_range
         return World(
@@ -72,6 +76,8 @@ class RankingHead:
             index.trend.counts(n_items),
             state.kinds.table,
             index.item_changes,
+            index.item_counts,
+            index.item_totals,
             self._rhythms,
             state.vectors if with_vectors else NO_VECTORS,
             n_items,

@@ -42,6 +42,8 @@ class World(NamedTuple):
     trend: TrendCounts
     kinds: KindTable
     item_changes: Longs
+    item_counts: Indices  # of events, with those of users who sleep
+    item_totals: Doubles  # the sum of their values
     rhythms: Rhythms
     vectors: Vectors
     n_items: int

@@ -21,7 +21,7 @@ _NEW_MERIT = 0.01
 @kernel
 def collect(query: Query, tally: Tally) -> None:
     """Give a head start to lately registered items that have hardly an event, and share a value with the subject."""
-    allowed, holders, n_events = query.allowed, query.world.tokens.holders, query.world.by_item.length
+    allowed, holders, n_events = query.allowed, query.world.tokens.holders, query.world.item_counts
     if not len(allowed):
         return
     followed = _followed_values(query.history, query.world.tokens)
@@ -102,6 +102,6 @@ def _write_likeness(own: Held, weights: Floats, held: Held, tokens: Tokens, row:
 def derive(query: Query, sheet: Sheet) -> None:
     """Write `new_item_match`, which is `attributes_taste` for an item with no events, and fades as they come."""
     items, table, _ = sheet
-    n_events = query.world.by_item.length
+    n_events = query.world.item_counts
     for k in range(len(items)):
         table[ROW.new_item_match, k] = table[ROW.attributes_taste, k] / np.float32(1 + n_events[np.uint32(items[k])])

@@ -55,7 +55,7 @@ def measure(query: Query, sheet: Sheet) -> None:
     items, table, tally = sheet
     own, n_visits = _read_steps(query, len(items), tally.slot_of_item)
     range_of_items = np.log(len(query.steps.items) * (1 - query.history.repeat_share) + 1) / 3
-    now, n_events_of = query.now, query.world.by_item.length
+    now, n_events_of = query.now, query.world.item_counts
     for k in range(len(items)):
         if not own.n_events[k]:
             continue

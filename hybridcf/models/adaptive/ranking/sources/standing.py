@@ -17,7 +17,7 @@ def measure(query: Query, sheet: Sheet) -> None:
     """Write `popularity`, `age` and `quality`."""
     items, table, _ = sheet
     world = query.world
-    length, total, ages = world.by_item.length, world.by_item.total, _ages(world, items)
+    length, total, ages = world.item_counts, world.item_totals, _ages(world, items)
     for k in range(len(items)):
         item = np.uint32(items[k])
         table[ROW.popularity, k] = length[item]
@@ -34,7 +34,7 @@ def derive(query: Query, sheet: Sheet) -> None:
         table[ROW.popularity_squared, k] = table[ROW.popularity, k] ** 2 / 10
     if not len(own):
         return
-    length, total, ages = world.by_item.length, world.by_item.total, _ages(world, own)
+    length, total, ages = world.item_counts, world.item_totals, _ages(world, own)
     usual_age = usual_quality = weights = 0.0
     for back in range(len(own)):
         item, weight = own[-1 - back], HABIT_DECAY**back
@@ -55,7 +55,7 @@ def _quality(total: float, count: int, mean: float, span: float) -> float:
 @kernel
 def _ages(world: World, items: Indices) -> Floats:
     """The events since each item's first, or 0 if it has none. Ages stop at the trend's longest window."""
-    start, length, counts = world.by_item.start, world.by_item.length, world.trend.counts
+    start, length, counts = world.by_item.start, world.item_counts, world.trend.counts
     firsts = np.empty(len(items), np.int64)
     for k in range(len(items)):
         item = np.uint32(items[k])

@@ -53,7 +53,7 @@ def collect(query: Query, tally: Tally) -> None:
 @kernel
 def _new_among(items: Indices, query: Query) -> Indices:
     """The last few of the items that may be listed and have hardly an event."""
-    allowed, n_events = query.allowed, query.world.by_item.length
+    allowed, n_events = query.allowed, query.world.item_counts
     found, count = np.empty(_NEW_COMPARED, np.int32), 0
     for item in items[::-1]:
         found[count] = item
@@ -85,7 +85,7 @@ def measure(query: Query, sheet: Sheet) -> None:
     """Write `words`, `embedding` and `new_text_match`, which is for an item with no events and fades as they come."""
     items, table, _ = sheet
     words, directions = query.world.texts
-    sources, n_events = query.history.items[-DEPTH:], query.world.by_item.length
+    sources, n_events = query.history.items[-DEPTH:], query.world.item_counts
     if not len(sources) or not (words.log_n_items or len(directions.items)):
         return
     pulls = pulls_of(query.history)

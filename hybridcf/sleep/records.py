@@ -1,0 +1,82 @@
+"""A sleeper's record. Users whom merges link share one, and all but the first of them have a pointer to it."""
+
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from hybridcf.kernels.compile import Bools, Indices
+from hybridcf.messages.events import ExtendedRegistration, Registration
+from hybridcf.state.interactions import Interactions
+from hybridcf.state.kept.logs import PackedInteractions, unpacked
+from hybridcf.state.memory.sleepers import MASKED_UNTIL
+from hybridcf.state.merges import Link
+from hybridcf.state.state import State
+
+_CHECKSUM_BYTES = 4
+
+
+class Member(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    id: str
+    is_present: bool
+    parts: dict[str, PackedInteractions]
+    registrations: list[Registration | ExtendedRegistration] = []
+    first_described: float | None = None
+    links: list[Link] = []  # Each user is a place in the record, or `NOBODY`.
+
+
+Contents = list[Member] | str  # The text is the id of the first member.
+
+
+class Part(NamedTuple):
+    """What several members have of one part of the users' events."""
+
+    members: Indices  # by entry: a place among the members
+    entries: Interactions
+
+
+_decode = msgspec.msgpack.Decoder(Contents).decode
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def pack(contents: Contents) -> bytes:
+    body = _encode(contents)
+    return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES, "little") + body
+
+
+def is_whole(record: bytes) -> bool:
+    checksum, body = record[:_CHECKSUM_BYTES], record[_CHECKSUM_BYTES:]
+    return bool(body) and zlib.crc32(body) == int.from_bytes(checksum, "little")
+
+
+def unpack(record: bytes) -> Contents:
+    """Requires: the record `is_whole`."""
+    contents: Contents = _decode(record[_CHECKSUM_BYTES:])
+    return contents
+
+
+def members_of(record: bytes) -> list[Member]:
+    """A pointer has none."""
+    contents = unpack(record)
+    return [] if isinstance(contents, str) else contents
+
+
+def parts_of(members: Sequence[Member]) -> dict[str, Part]:
+    by_name: dict[str, dict[int, PackedInteractions]] = {}
+    for place, member in enumerate(members):
+        for name, packed in member.parts.items():
+            by_name.setdefault(name, {})[place] = packed
+    return {name: Part(*unpacked(by_member)) for name, by_member in by_name.items()}
+
+
+def is_erased(state: State, entries: Interactions, column: str = MASKED_UNTIL) -> Bools:
+    """Which entries are of an item that is gone, or are no later than the item's time in this column."""
+    items = entries["item"]
+    erased: Bools = (state.items.rank[items] == 0) | (entries["time"] <= state.sleepers.column(column)[items])
+    return erased
+
+
+def is_outdated(state: State, entries: Interactions) -> Bools:
+    """Which entries have been erased or forgotten since their record was made."""
+    return is_erased(state, entries) | state.is_forgotten(entries)

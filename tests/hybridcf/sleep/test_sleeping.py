@@ -1,0 +1,229 @@
+"""An engine whose users sleep and wake keeps all that one does in which nobody sleeps."""
+
+import random
+
+import msgspec
+import pytest
+
+from hybridcf import Recommender
+from hybridcf.changes import Forget
+from hybridcf.changes.entities import USERS as USER_EVENTS
+from hybridcf.changes.interactions import INTERACTIONS
+from hybridcf.changes.ratings import RATINGS
+from hybridcf.errors import RequestError
+from hybridcf.messages.answers import UserData
+from hybridcf.messages.requests import Request
+from hybridcf.sleep.budget import footprint, least_recent
+from hybridcf.sleep.moving import LARGEST_GROUP
+from hybridcf.sleep.people import Fetched, NotFetchedError
+from tests.sleeping import Sleepy
+from tests.streams import rows_by_id
+
+USERS, ITEMS = [f"u{k}" for k in range(9)], [f"i{k}" for k in range(6)]
+EVENTS = ["view", "view", "cart", "purchase", "refund", "remove_from_cart", "hide", "impression"]
+KEY, NOW = b"k" * 16, 9000
+
+
+def random_step(rng, clock, only_ratings):
+    """The name of a verb, and its arguments. Times mostly rise, and often tie."""
+    user, other = rng.sample(USERS, 2)
+    item, time = rng.choice(ITEMS), 1000 + 10 * rng.choice([clock, clock, rng.randint(0, clock)])
+    value, event_id = rng.choice([None, 1.5, 20]), rng.choice([None, None, "a", "b"])
+    steps = {
+        ("rate", user, item, rng.choice([None, 1, 3.5, 5]), time): 8,
+        ("register_user", user, (("age", rng.randint(20, 22)),), time): 2,
+        ("register_item", item, (("genre", rng.choice("ab")),), None, None, time): 1,
+        ("erase_user", user, time): 1,
+        ("erase_item", item, time): 1,
+    }
+    if not only_ratings:
+        steps["track", user, item, rng.choice(EVENTS), time, value, None, event_id] = 16
+        steps["merge_user", user, other, time] = 1.5
+        steps["forget", time - 100] = 0.7
+    return rng.choices(list(steps), list(steps.values()))[0]
+
+
+def play(engine, verb, *arguments):
+    if verb == "forget":
+        engine.apply(Forget(*arguments, USERS))
+    else:
+        getattr(engine, verb)(*(dict(each) if isinstance(each, tuple) else each for each in arguments))
+
+
+def asked(engine, **fields):
+    try:
+        return msgspec.to_builtins(engine.ask({"timestamp": NOW, **fields}))
+    except RequestError as error:
+        return error.code
+
+
+def own_data(engine):
+    """A user of whom nothing is left is not found, or is empty until a purge wakes them."""
+    nothing = msgspec.to_builtins(UserData())
+    data = [asked(engine, kind="user_data", user_id=user) for user in USERS]
+    found = [nothing if each == "not_found" else each["user_data"] for each in data]
+    return found, [asked(engine, kind="profile", user_id=user) for user in USERS]
+
+
+def counts(engine):
+    status = msgspec.structs.replace(engine.status(), stale_rows=0, n_asleep=0)
+    size = len(engine.state.items)
+    by_item = {
+        (item_id, name): (index.item_counts[:size][slot], index.item_totals[:size][slot])
+        for name, index in (("ratings", engine.state.ratings), ("timeline", engine.state.timeline))
+        for item_id, slot in engine.state.items.index.items()
+    }
+    return status, by_item, [asked(engine, kind="item", item_id=item) for item in ITEMS]
+
+
+def listed(engine, user):
+    return sorted(entry.item_id for entry in engine.recommend(user, 99, timestamp=NOW))
+
+
+def exported(engine):
+    def by_user(columns):
+        return sorted((tuple(map(str, row)) for row in zip(*columns, strict=True)), key=lambda row: row[0])
+
+    users = engine.export(USER_EVENTS)
+    entities = sorted(map(repr, [*users.registrations, *users.merges])), sorted(map(repr, users.erasure_marks))
+    return by_user(engine.export(RATINGS)), by_user(engine.export(INTERACTIONS)[:-1]), entities
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_everything_is_as_if_nobody_had_slept(seed):
+    rng = random.Random(seed)
+    plain, sleepy, id_of_index = Recommender(erasure_key=KEY), Sleepy(erasure_key=KEY), {}
+    for clock in range(90):
+        step = random_step(rng, clock, only_ratings=clock < 15 * (seed % 4))
+        play(plain, *step)
+        play(sleepy, *step)
+        sleepy.sleep(rng.sample(USERS, rng.choice([0, 1, 3, 9])))
+        if rng.random() < 0.3:
+            sleepy.compact()
+        if rng.random() < 0.1:
+            running, sleepy = sleepy, sleepy.restarted()
+            assert rows_by_id(sleepy) == rows_by_id(running)
+        if clock % 3 == 0 or step[0] in ("erase_item", "erase_user", "forget"):
+            assert own_data(sleepy) == own_data(plain)
+            sleepy.purge()
+            assert counts(sleepy) == counts(plain)
+            assert listed(sleepy, user := rng.choice(USERS)) == listed(plain, user)
+        for index, user in enumerate(sleepy.ids("user")):
+            assert user is None or id_of_index.setdefault(index, user) == user
+    assert len(sleepy.state.users) <= len(USERS) < len(id_of_index)
+    sleepy.wake(USERS)
+    assert sleepy.stored_sleepers() == {}
+    assert not any(sleepy.state.sleepers.totals.values())
+    assert exported(sleepy) == exported(plain)
+    assert sleepy.state.users.index.keys() == plain.state.users.index.keys()
+    plain.refresh()
+    sleepy.refresh()
+    assert rows_by_id(sleepy) == rows_by_id(plain)
+    assert [sleepy.recommend(user, timestamp=NOW) for user in USERS] == [
+        plain.recommend(user, timestamp=NOW) for user in USERS
+    ]
+
+
+@pytest.fixture
+def shop():
+    """Those who buy tea go on to cups, and those who buy nails to hammers. Later users are more recent."""
+    engine = Sleepy()
+    for k in range(40):
+        items = ["tea", "cup"] if k % 2 else ["nail", "hammer"]
+        engine.track_many([f"u{k}"] * 2, items, "purchase", [1000 + 10 * k, 1001 + 10 * k])
+    engine.track_many(["ann", "ann", "bob"], ["tea", "nail", "nail"], ["view", "hide", "view"], [900, 901, 902])
+    return engine
+
+
+def test_a_sleeper_gets_a_personal_answer_of_every_kind_and_stays_asleep(shop):
+    shop.register_user("ann", {"age": 30}, 900)
+    awake = {user: shop.recommend(user, timestamp=NOW)[0].item_id for user in ("ann", "bob")}
+    shop.sleep(["ann", "bob"])
+    shop.compact()
+    for user, first in awake.items():
+        answer = shop.ask({"user_id": user, "timestamp": NOW, "explain": True})
+        assert (answer.source, answer.items[0].item_id, answer.n_asleep) == ("personal", first, None)
+    assert awake == {"ann": "cup", "bob": "hammer"}
+    assert {entry.item_id for entry in shop.recommend(user_ids=["ann", "bob"])} == {"cup", "hammer"}
+    assert shop.rerank("ann", ["nail", "cup"])[-1].item_id == "nail"
+    similar = shop.ask({"kind": "similar_users", "user_id": "bob"})
+    assert similar.n_asleep == 2
+    assert {int(entry.user_id[1:]) % 2 for entry in similar.items} == {0}
+    assert shop.status().n_asleep == 2
+
+
+def test_a_sleeper_is_predicted_for_from_their_own_ratings():
+    engine = Sleepy()
+    engine.rate_many(["ann", "ann", "bob", "bob", "cy", "cy"], ["a", "b"] * 3, [1, 1, 5, 5, 1, 5], range(6))
+    engine.rate("cy", "c", 3, 7)
+    engine.sleep(["ann", "bob"])
+    assert engine.predict_many("ann", ["c"]) < engine.predict_many("nobody", ["c"]) < engine.predict_many("bob", ["c"])
+
+
+def test_no_guess_is_made_about_one_who_may_be_asleep(shop):
+    shop.sleep(["ann"])
+    too_old = Fetched({"ann": None}, shop.state.unstored.stored_until)
+    shop.compact()
+    for fetched in (Fetched(), too_old):
+        with pytest.raises(NotFetchedError):
+            Recommender.answer(shop, Request(user_id="ann"), NOW, fetched=fetched)
+
+
+def test_an_erased_item_leaves_the_counts_at_once_and_the_records_with_the_purge(shop):
+    shop.sleep([f"u{k}" for k in range(40)])
+    before = shop.stored_sleepers()
+    shop.erase_item("cup")
+    assert (shop.status().n_interactions, shop.status().n_items) == (63, 3)
+    assert [entry.item_id for entry in shop.user_data("u1").interactions] == ["tea"]
+    shop.purge()
+    assert shop.stored_sleepers() == {user: record for user, record in before.items() if int(user[1:]) % 2 == 0}
+
+
+def test_a_sleeper_has_one_record_and_leaves_the_items_rows_as_they_were(shop):
+    shop.refresh()
+    of_items = {key: row for key, row in rows_by_id(shop).items() if key[0] != "users"}
+    shop.compact().sleep(list(shop.state.users.index))
+    shop.apply(shop.build_rows([2 * item + 1 for item in range(4)], 9))
+    assert rows_by_id(shop) == of_items
+    tables = shop.compact().saved.tables
+    assert (len(tables["sleepers"]), tables["users"], tables["user-rows"]) == (42, {}, {})
+
+
+def test_the_least_recent_go_first_and_the_latest_events_stay(shop):
+    shop.merge_user("u39", "u0", 2000)
+    assert least_recent(shop.state, 10**9, 0, most=4) == ["ann", "bob", "u1", "u2"]
+    assert least_recent(shop.state, 1, 0, most=99) == ["ann"]
+    before = footprint(shop.state)
+    shop.sleep(least_recent(shop.state, 10**9, 6, most=99))
+    assert set(shop.state.users.index) == {"u0", "u38", "u39"}
+    assert footprint(shop.state).users < before.users / 5
+
+
+def test_a_group_that_is_too_large_for_a_record_stays_awake():
+    engine = Sleepy()
+    for k in range(LARGEST_GROUP):
+        engine.merge_user("ann", f"cookie{k}", 1000)
+    engine.sleep(["ann", "cookie3"])
+    assert least_recent(engine.state, 10**9, 0, most=9) == []
+    assert engine.stored_sleepers() == {}
+
+
+def test_slots_of_erased_visitors_are_used_again():
+    engine = Recommender()
+    for k in range(50):
+        engine.track(f"visitor{k}", "tea", "view", 1000 + k)
+        engine.erase_user(f"visitor{k}", 1000 + k)
+    assert (len(engine.state.users), len(engine.ids("user"))) == (1, 50)
+
+
+def test_forgetting_keeps_ratings_and_what_hides_an_item_and_blocks_late_events():
+    engine = Recommender()
+    engine.rate("ann", "a", 4, 100)
+    engine.track_many(
+        ["ann"] * 4 + ["bob"], list("bcdeb"), ["view", "hide", "dislike", "cart", "view"], [100] * 3 + [300, 100]
+    )
+    engine.apply(Forget(200, ["ann", "bob"]))
+    engine.track_many(["ann", "bob", "cy"], list("bbf"), ["view", "purchase", "hide"], [100, 199, 100])
+    data = engine.user_data("ann")
+    assert (data.n_ratings, [entry.event for entry in data.interactions]) == (1, ["hide", "dislike", "cart"])
+    assert set(engine.state.users.index) == {"ann", "cy"}
