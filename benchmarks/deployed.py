@@ -18,6 +18,7 @@ from benchmarks.load import AT_ONCE, Asker, Fields, Record, publish
 from hybridcf.files import Dataset
 from worker.kafka.topics import qualified
 from worker.local import LocalStack, LocalWorker, free_port
+from worker.replica.gate import DEPARTURES
 from worker.settings import Settings
 from worker.store import number
 from worker.store.keys import Keys
@@ -93,7 +94,8 @@ class Deployment:
             worker.signal(signal.SIGCONT)
 
     def n_stored(self) -> int:
-        return sum(map(int, self.redis.hvals(self._keys.offsets)))
+        offsets = self.redis.hgetall(self._keys.offsets)
+        return sum(int(offset) for field, offset in offsets.items() if field.decode() != DEPARTURES)
 
     def rest(self) -> None:
         """Waits until no row is stale, and all up to then is compacted."""

@@ -34,8 +34,7 @@ from hybridcf.placements.placing import Placed, with_options
 from hybridcf.reporting.report import experiment_figures
 from hybridcf.similarity.rows import DUE_SHARE, Part, SimilarityRows
 from hybridcf.sleep import moving
-from hybridcf.sleep.people import Fetched, People, Sleeping, records_of
-from hybridcf.sleep.records import members_of
+from hybridcf.sleep.people import Fetched, People, records_of
 from hybridcf.state.growth import Enlargement, grown
 from hybridcf.state.memory.indices import IdsByIndex
 from hybridcf.state.state import State
@@ -168,7 +167,9 @@ class Engine:
         with self._lock:
             state = self.state
             experiment = state.experiments.find(str(request.placement))
-            user_id = None if request.user_id is None else self.owner_id(str(request.user_id), fetched)
+            user_id = None if request.user_id is None else str(request.user_id)
+            if user_id is not None:
+                user_id = self._awake.with_record(self.records_for(request, fetched).get(user_id)).owner_id(user_id)
             variant = experiment.variant_for(user_id)
             token = experiment.tokens[variant]
             is_new = user_id is not None and state.experiments.awaits(token, user_id)
@@ -176,19 +177,11 @@ class Engine:
         moment = now if request.timestamp is None else min(now, unix_seconds(request.timestamp))
         return Placed(plain, variant, token, user_id if is_new else None, moment)
 
-    def owner_id(self, user_id: str, fetched: Fetched | None = None) -> str:
-        """The id of the user whom a visitor has been merged into. Any other id stands for itself."""
-        with self._lock:
-            record = None if fetched is None else records_of(self.state, [user_id], fetched).get(user_id)
-            people = self._awake if record is None else Sleeping(self.state, members_of(record))
-            owner = people.owner_of(user_id)
-            return user_id if owner < 0 else people.users.id_of(owner)
-
     def records_for(self, request: Request, fetched: Fetched | None) -> Mapping[str, bytes]:
         """The records of the sleepers whom the request names. Raises `NotFetchedError` if that takes more."""
         if fetched is None or self.state.sleepers.census is None:
             return {}
-        user_ids = request.user_ids or ([] if request.user_id is None else [request.user_id])
+        user_ids = [*(request.user_ids or ()), *([] if request.user_id is None else [request.user_id])]
         return records_of(self.state, map(str, user_ids), fetched)
 
     def users_older_than(self, before: float, most: int) -> list[str]:

@@ -119,6 +119,8 @@ class App(faust.App):
             Loop("load", worker.loads.step, self._health),
             Loop("rows", worker.rows.step, self._health),
             Loop("compaction", worker.compactor.step, self._health, may_take_long=True),
+            Loop("forgetting", worker.forgetter.forget, self._health, may_take_long=True),
+            Loop("purge", worker.forgetter.purge, self._health, may_take_long=True),
             Loop("shown lists", worker.shown_lists.step, self._health),
             Loop("report", worker.reporter.step, self._health, may_take_long=True),
             Loop("requests", worker.requests.step, self._health),

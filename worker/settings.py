@@ -58,6 +58,9 @@ class Settings:
         "", "The Schema Registry of those topics. Use https://USER:PASSWORD@HOST for TLS and a password.", secret=True
     )
 
+    memory_mb: int = _setting(0, "The MB that a worker may use. 0 means 90% of a container's, or half the machine's.")
+    keep_days: float = _setting(0.0, "Interactions that are older are forgotten. 0 keeps them for good.")
+
     tune_interval_s: float = _setting(300.0, "Seconds between tuning rounds. 0 turns the timer off.")
     tune_window: int = _setting(0, "Latest ratings in the tuning window. 0 means the default of 100,000.")
     tune_budget_s: float = _setting(
@@ -108,7 +111,7 @@ class Settings:
         _require(math.isfinite(self.rating_min), "rating_min", "a finite number")
         _require(self.rating_min < self.rating_max < math.inf, "rating_max", f"above {variable('rating_min')}")
         _read_events(self.events)
-        for name in ("tune_interval_s", "tune_window", "replication"):
+        for name in ("memory_mb", "keep_days", "tune_interval_s", "tune_window", "replication"):
             _require(0 <= getattr(self, name) < math.inf, name, "0 or more")
         for name in ("tune_budget_s", "partitions", "connect_timeout_s", "session_timeout_s", "stall_timeout_s"):
             _require(0 < getattr(self, name) < math.inf, name, "above 0")

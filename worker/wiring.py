@@ -8,6 +8,7 @@ from typing import Self
 from hybridcf.messages.answers import Status
 from hybridcf.warm_up import SERVING
 from worker.background.compaction import Compactor
+from worker.background.forgetting import Forgetter
 from worker.background.load_sharing import LoadSharing
 from worker.background.membership import Membership
 from worker.background.reporting import Reporter
@@ -19,6 +20,8 @@ from worker.kafka.event_writer import EventWriter
 from worker.monitoring.live_quality import LiveQuality
 from worker.replica.follower import Replica, open_local_state
 from worker.replica.local_state import LocalState
+from worker.replica.room import Room
+from worker.replica.sleepers import SleeperReader
 from worker.runtime import kernels
 from worker.runtime.memory import release_freed
 from worker.runtime.pacing import Pacer
@@ -44,16 +47,21 @@ class Worker:
         self.replica = Replica(store, topic, pacer, local, self.quality.observe)
         self.membership = Membership(store, self.replica)
         self.loads = LoadSharing(store, self.membership)
-        self.ingest = Ingest(store, cluster, self.replica, self.letters, pacer)
+        self.room = Room(store, self.replica, pacer)
+        self.room.require_catalogue_fits()
+        # Ingest reads many sleepers at once, and requests must not queue behind that.
+        self.sleepers = SleeperReader(store, self.replica, pacer)
+        self.ingest = Ingest(store, cluster, self.replica, self.letters, pacer, self.room)
+        self.forgetter = Forgetter(store, self.replica, self.membership, self.room)
         self.sources: list[SourceRunner] = []
         self.rows = RowRefresher(store, self.replica, self.membership, pacer)
-        self.compactor = Compactor(store, self.replica, self.membership, pacer.backlog)
+        self.compactor = Compactor(store, self.replica, self.membership, pacer.backlog, self.room)
         self.tuner = Tuner(store, self.replica, self.membership, topic)
-        self.reporter = Reporter(store, self.replica, self.membership)
+        self.reporter = Reporter(store, self.replica, self.membership, self.room.sleepers)
         self.shown_lists = ShownListCounter(store)
-        self.dispatcher = Dispatcher(self.replica, cluster, self.shown_lists.count)
+        self.dispatcher = Dispatcher(self.replica, cluster, self.sleepers, self.shown_lists.count)
         self.requests = RequestServer(self.dispatcher, cluster, self.letters)
-        self._bulk_dispatcher = Dispatcher(self.replica, cluster, self.shown_lists.count, niceness=10)
+        self._bulk_dispatcher = Dispatcher(self.replica, cluster, self.sleepers, self.shown_lists.count, niceness=10)
         self.bulk_requests = BulkRequestServer(self._bulk_dispatcher, cluster, self.letters, self.requests, pacer)
 
     @classmethod
@@ -74,7 +82,8 @@ class Worker:
         release_freed()
         worker = cls(store, cluster, topic, pacer, local)
         worker.sources = [
-            SourceRunner(source, store, cluster, worker.replica, worker.letters, pacer) for source in sources.values()
+            SourceRunner(source, store, cluster, worker.replica, worker.letters, pacer, worker.room)
+            for source in sources.values()
         ]
         # A full collection would walk numba's objects, and hold requests up for as long as that takes.
         gc.freeze()

@@ -25,8 +25,7 @@ from hybridcf.messages.values import Id, as_sent
 from hybridcf.models.asker import NO_STEPS, Asker, rater_of
 from hybridcf.models.base import Model, Ranker
 from hybridcf.similarity.rows import SimilarityRows
-from hybridcf.sleep.people import People, Sleeping
-from hybridcf.sleep.records import members_of
+from hybridcf.sleep.people import People
 from hybridcf.state.state import State
 
 MOST_ANCHORS = 20  # Of the `item_ids` that others are to be like or to go with, only the last so many are followed.
@@ -137,8 +136,7 @@ class Answerer:
         return Answer(status=stored.status(self._state, self._rows.n_stale, self._names.declared))
 
     def _people(self, user_id: Id | None) -> People:
-        record = self._records.get(str(user_id)) if self._records and user_id is not None else None
-        return self._awake if record is None else Sleeping(self._state, members_of(record))
+        return self._awake.with_record(None if user_id is None else self._records.get(str(user_id)))
 
     def _asker(self, request: Request, user_id: Id | None, now: float) -> Asker:
         return asker_in(self._people(user_id), self._names, request, user_id, now)

@@ -20,7 +20,7 @@ _TIMELINE_BYTES = 80  # an event, by user and by item
 _LINK_BYTES = 1600  # a visitor who is merged
 _ATTRIBUTE_BYTES = 150  # one value of one user or item
 _TOKEN_BYTES = 350  # one distinct value
-_MARK_BYTES = 200
+BYTES_A_MARK = 200
 _EXPOSURE_BYTES = 40
 
 
@@ -39,7 +39,7 @@ def footprint(state: State) -> Footprint:
         + _TIMELINE_BYTES * sum(int(table.lists.length.sum()) for table in state.text.tables()) // 2
         + 4 * state.vectors.table.nbytes  # two sets, and two more on their way
         + sleepers.n_bytes
-        + _MARK_BYTES * (len(state.users.marks) + len(items.marks))
+        + BYTES_A_MARK * (len(state.users.marks) + len(items.marks))
         + _EXPOSURE_BYTES * sum(each.size for each in state.experiments.exposures.values())
     )
     users = (

@@ -11,7 +11,7 @@ from hybridcf.errors import HybridcfError
 from hybridcf.messages.events import KEY_BYTES
 from hybridcf.messages.rounds import Weights
 from hybridcf.models.asker import Asker, Impressions, Steps, asker_of
-from hybridcf.sleep.records import Member, is_outdated, parts_of, unpack
+from hybridcf.sleep.records import Member, is_outdated, members_of, parts_of, unpack
 from hybridcf.state.event_index import IndexedEvents
 from hybridcf.state.interactions import INTERACTION, Interactions
 from hybridcf.state.merges import Merges
@@ -71,6 +71,15 @@ class People:
         self.state = state
         self.users: Registry = state.users
         self.merges: Merges = state.merges
+
+    def with_record(self, record: bytes | None) -> "People":
+        """The members of a sleeper's record or, without one, these people."""
+        return self if record is None else Sleeping(self.state, members_of(record))
+
+    def owner_id(self, user_id: str) -> str:
+        """The id of the user whom a visitor has been merged into. Any other id stands for itself."""
+        owner = self.owner_of(user_id)
+        return user_id if owner < 0 else self.users.id_of(owner)
 
     def owner_of(self, user_id: str) -> int:
         """The user whom this id now stands for, or -1."""

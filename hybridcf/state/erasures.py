@@ -21,6 +21,8 @@ class _HashedIds(NamedTuple):
 
     prefixes: NDArray[np.uint32]
     indices: Indices
+    n_ids: int = 0
+    n_renamed: int = 0  # What a slot held before stays listed, and fails the full comparison.
 
 
 _NONE_HASHED = _HashedIds(np.zeros(0, np.uint32), np.zeros(0, np.int32))
@@ -40,6 +42,7 @@ class ErasureMarks:
         self._ids = ids
         self._hashers: dict[bytes, hashlib.blake2b] = {}  # by key
         self._hashed: dict[bytes, _HashedIds] = {}  # by key
+        self._renamed: list[int] = []  # the slots that another id has taken since any were hashed
 
     def __len__(self) -> int:
         return len(self.times)
@@ -74,15 +77,21 @@ class ErasureMarks:
     def unhashed_keys(self, marks: Iterable[bytes]) -> set[bytes]:
         """Those keys of the marks under which some ids have not been hashed yet."""
         keys = {mark[:KEY_BYTES] for mark in marks}
-        return {key for key in keys if len(self._hashed.get(key, _NONE_HASHED).indices) < len(self._ids)}
+        hashed = {key: self._hashed.get(key, _NONE_HASHED) for key in keys}
+        return {
+            key for key, own in hashed.items() if (own.n_ids, own.n_renamed) != (len(self._ids), len(self._renamed))
+        }
 
     def hash_ids(self, keys: Iterable[bytes]) -> None:
         """Hash each id once under each key. It writes to nothing in place, so it suits an `Enlargement`."""
         self._hashed = self._hashed | {key: self._with_new_ids(key) for key in keys}
 
-    def forget_hashes(self) -> None:
-        """Call it when an id has taken the place of another."""
-        self._hashed = {}
+    def note_renamed(self, slots: list[int]) -> None:
+        """Other ids have taken these slots. Once that has happened to many, hashing starts afresh."""
+        if self._hashed:
+            self._renamed += slots
+        if len(self._renamed) > len(self._ids):
+            self._hashed, self._renamed = {}, []
 
     def marked_ids(self, marks: Sequence[bytes]) -> list[str]:
         """The known ids that these marks stand for. Requires: the marks have been added."""
@@ -90,7 +99,7 @@ class ErasureMarks:
         found = []
         for mark in marks:
             key, hashed = mark[:KEY_BYTES], mark[KEY_BYTES:]
-            prefixes, indices = self._hashed.get(key, _NONE_HASHED)
+            prefixes, indices, *_ = self._hashed.get(key, _NONE_HASHED)
             prefix = _prefixes(hashed)[0]
             for idx in indices[prefixes.searchsorted(prefix) : prefixes.searchsorted(prefix, "right")]:
                 if (entity_id := self._ids[idx]) is not None and digest(self._hashers[key], entity_id) == hashed:
@@ -99,14 +108,19 @@ class ErasureMarks:
 
     def _with_new_ids(self, key: bytes) -> _HashedIds:
         old, hasher, digests = self._hashed.get(key, _NONE_HASHED), _hasher(key), bytearray()
-        for start in range(len(old.indices), len(self._ids), _IDS_A_STEP):
-            digests += b"".join([digest(hasher, each or "") for each in self._ids[start : start + _IDS_A_STEP]])
+        slots = np.append(np.array(self._renamed[old.n_renamed :], np.int32), np.arange(old.n_ids, len(self._ids)))
+        for start in range(0, len(slots), _IDS_A_STEP):
+            ids = map(self._ids.__getitem__, slots[start : start + _IDS_A_STEP].tolist())
+            digests += b"".join([digest(hasher, each or "") for each in ids])
             time.sleep(0)  # Hashing holds the GIL, and this hands it to a thread that has a request to answer.
         prefixes = _prefixes(digests)
         order = prefixes.argsort()
         places = old.prefixes.searchsorted(prefixes[order])
         return _HashedIds(
-            np.insert(old.prefixes, places, prefixes[order]), np.insert(old.indices, places, len(old.indices) + order)
+            np.insert(old.prefixes, places, prefixes[order]),
+            np.insert(old.indices, places, slots[order]),
+            len(self._ids),
+            len(self._renamed),
         )
 
 

@@ -112,8 +112,7 @@ class Registry:
             self.embeddings.hold_items(len(self.rank))
         for slot, entity_id in zip(reused, ids, strict=False):
             self.ids[slot] = entity_id
-        if reused:
-            self.marks.forget_hashes()
+        self.marks.note_renamed(reused)
         self.ids += ids[len(reused) :]
         self.titles += [None] * n_appended
         self.packed_attributes += [None] * n_appended

@@ -15,6 +15,7 @@ from hybridcf.messages.events import Side
 from worker.background.membership import Membership
 from worker.replica.follower import Replica
 from worker.replica.local_state import LocalState
+from worker.replica.room import Room
 from worker.runtime.fork import ChildError, StreamingChild
 from worker.runtime.pacing import Backlog
 from worker.store import Head, Store, number
@@ -32,6 +33,7 @@ CHUNK_TIMEOUT_S = 300.0
 TEND_EVERY_S = 2.0
 # Seconds of rest for each second that a compaction took.
 REST_PER_SECOND = 4
+_LEAST_REST_S = 1.0
 _DIRECTORIES = {"users": "user-ids", "items": "item-ids"}
 
 
@@ -93,12 +95,13 @@ async def compact(store: Store, local: LocalState, head: Head) -> bool:
 
 
 class Compactor:
-    def __init__(self, store: Store, replica: Replica, membership: Membership, backlog: Backlog) -> None:
+    def __init__(self, store: Store, replica: Replica, membership: Membership, backlog: Backlog, room: Room) -> None:
         self._store = store
         self._replica = replica
         self._membership = membership
         self._backlog = backlog
-        self._not_before = 0.0
+        self._room = room
+        self._not_before = self._ended_at = 0.0
         self._tended_at = 0.0
         # The compaction that the other workers have yet to reach, and since when the trim has waited for them.
         self._awaited = ""
@@ -126,6 +129,8 @@ class Compactor:
 
     def _is_due(self) -> bool:
         now = time.monotonic()
+        if self._room.wants_compaction and now >= self._ended_at + _LEAST_REST_S:
+            return True
         return now >= self._not_before and is_due(
             self._membership.untrimmed_s,
             now - self._replica.changed_at,
@@ -156,5 +161,5 @@ class Compactor:
         except ChildError as error:
             log.warning("Could not compact the journal, and will try again: %s", error)
         finally:
-            ended = time.monotonic()
-            self._not_before = ended + min(max(1.0, REST_PER_SECOND * (ended - started)), BUSY_AFTER_S)
+            ended = self._ended_at = time.monotonic()
+            self._not_before = ended + min(max(_LEAST_REST_S, REST_PER_SECOND * (ended - started)), BUSY_AFTER_S)

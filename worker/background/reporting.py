@@ -3,9 +3,15 @@
 import asyncio
 import logging
 import time
+from functools import partial
 
+from hybridcf.changes import Wake
+from hybridcf.engine import Engine
+from hybridcf.placements.figures import ExperimentFigures
+from hybridcf.sleep.selecting import in_experiments
 from worker.background.membership import Membership
 from worker.replica.follower import Replica
+from worker.replica.sleepers import SleeperReader
 from worker.runtime.fork import Child, ChildError
 from worker.store import Store
 from worker.store.placements import StoredReport, report_orders, write_report
@@ -19,11 +25,18 @@ TIMEOUT_S = 600.0
 _POLL_S = 0.25
 
 
+def _figures(engine: Engine, records: list[bytes]) -> list[ExperimentFigures]:
+    """It runs in the child, so the sleepers wake only there."""
+    engine.apply(Wake(records))
+    return engine.experiment_figures()
+
+
 class Reporter:
-    def __init__(self, store: Store, replica: Replica, membership: Membership) -> None:
+    def __init__(self, store: Store, replica: Replica, membership: Membership, sleepers: SleeperReader) -> None:
         self._store = store
         self._replica = replica
         self._membership = membership
+        self._sleepers = sleepers
         self._not_before = 0.0
         self._reported_position = ""
 
@@ -44,9 +57,9 @@ class Reporter:
     async def _report(self, order: int) -> None:
         local, started = self._replica.local, time.monotonic()
         try:
-            async with local.whole:
+            async with self._sleepers.selection(partial(in_experiments, local.engine.state)) as asleep, local.whole:
                 position, moment = local.position, time.time()
-                child = Child(local.engine.experiment_figures, niceness=10)
+                child = Child(partial(_figures, local.engine, list(asleep.records.values())), niceness=10)
             await write_report(self._store, StoredReport(moment, await child.result(TIMEOUT_S)), order)
             self._reported_position = position
         except ChildError as error:

@@ -21,6 +21,7 @@ from worker.kafka.topics import EVENT_TOPICS, qualified
 from worker.kafka.writer import Writer
 from worker.monitoring import metrics
 from worker.replica.follower import Replica
+from worker.replica.room import Room
 from worker.runtime.pacing import Pacer
 from worker.store import Store
 from worker.store.entries import Entry, offset_field
@@ -40,12 +41,15 @@ class Ingest:
     _group = "ingest"
     _lag_gauge = metrics.INGEST_LAG
 
-    def __init__(self, store: Store, cluster: Cluster, replica: Replica, letters: DeadLetters, pacer: Pacer) -> None:
+    def __init__(
+        self, store: Store, cluster: Cluster, replica: Replica, letters: DeadLetters, pacer: Pacer, room: Room
+    ) -> None:
         self._store = store
         self._cluster = cluster
         self._replica = replica
         self._send_letter = letters.send
         self._pacer = pacer
+        self._room = room
         self._settings = store.settings
         self._owned: list[Partition] = []
         # False whenever the consumer's place may differ from the offsets in Redis.
@@ -132,6 +136,9 @@ class Ingest:
     async def _move_batch(self) -> None:
         # After a failed write, the batch is still here and its dead letters are out. Writing it again is harmless.
         if self._unstored is None:
+            if not await self._room.make():
+                self._moving_at = time.monotonic()
+                return
             await self._check()
             try:
                 self._unstored = await self._read()
@@ -223,9 +230,7 @@ class Ingest:
         if self._last_position is not None:
             await self._replica.reach(self._last_position)
         entry = Entry(batch.changes, offsets)
-        self._last_position = await self._store.append_events(
-            entry, read_from=self._stored, needs_format=batch.min_format
-        )
+        self._last_position = await self._room.gate.append(entry, read_from=self._stored, needs_format=batch.min_format)
         if self._last_position is None:
             log.warning("A batch was refused, because Redis holds other offsets or an older format. Reading again.")
             self._in_step = False

@@ -21,6 +21,9 @@ SOURCE_BLOCKED = Gauge("hybridcf_source_blocked", "1 while a source waits for it
 JOURNAL_LAG = Gauge("hybridcf_journal_lag", "Journal entries that this worker has not applied.")
 UNFOLDED = Gauge("hybridcf_journal_unfolded_seconds", "How long the journal has waited to be folded and trimmed.")
 RELOADS = Counter("hybridcf_reloads", "Times that this worker had to load its state again.")
+MEMORY_BUDGET = Gauge("hybridcf_memory_budget_bytes", "The memory that this worker may use.")
+MEMORY_NEEDED = Gauge("hybridcf_memory_needed_bytes", "What it needs for the catalogue and the users who are awake.")
+ASLEEP = Gauge("hybridcf_sleeping_users", "Users who are only in Redis.")
 
 REDIS_UP = Gauge("hybridcf_redis_up", "1 while Redis answers.")
 KAFKA_UP = Gauge("hybridcf_kafka_up", "1 while Kafka answers.")

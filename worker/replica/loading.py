@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
 
-from hybridcf.changes import SharedWeights
+from hybridcf.changes import SharedWeights, Wake
 from hybridcf.engine import Engine
-from hybridcf.persistence.records import ITEM_IDS, TABLES, DamagedRecordError
+from hybridcf.persistence.records import ITEM_IDS, SLEEPERS, TABLES, DamagedRecordError
+from hybridcf.sleep.records import is_whole
 from worker.replica.local_state import DivergedError, LocalState
 from worker.runtime.memory import release_freed
 from worker.runtime.pacing import Pacer
@@ -14,12 +16,14 @@ from worker.store import DamageError, Head, Store, StoreError, explained, number
 from worker.store.compaction import tend
 from worker.store.errors import SnapshotGoneError
 from worker.store.journal import Stored
+from worker.store.keys import N_BUCKETS
 from worker.store.snapshot import Snapshot
 from worker.store.weights import live_weights
 
 log = logging.getLogger(__name__)
 
 _TRIES_FROM_ONE_START = 3
+_WOKEN_AT_ONCE = 200_000
 
 
 async def load(store: Store, pacer: Pacer) -> LocalState | None:
@@ -77,12 +81,36 @@ async def _load(store: Store, head: Head, pacer: Pacer) -> LocalState:
     return local
 
 
+def checked_sleepers(store: Store, fields: Mapping[bytes, bytes]) -> dict[str, bytes]:
+    """Records of the table of sleepers, by id. Raises `DamageError` for one that is not whole."""
+    for field, record in fields.items():
+        if not is_whole(record):
+            raise DamageError(store.keys.holding(SLEEPERS, field), field, "its checksum is wrong")
+    return {field.decode(): record for field, record in fields.items()}
+
+
+async def _wake_everyone(store: Store, local: LocalState) -> None:
+    if local.engine.state.sleepers.census is None:
+        return
+    unstored, snapshot = local.engine.state.unstored.sleeper_records(), Snapshot(store, local.loaded_from)
+    records = [record for record in unstored.values() if record]
+    for bucket in range(N_BUCKETS):
+        stored = checked_sleepers(store, await snapshot.bucket(SLEEPERS, bucket))
+        records += [record for user_id, record in stored.items() if user_id not in unstored]
+    # Each wake moves the later entries of its items' lists, so few large ones are quicker than many small ones.
+    while records:
+        local.engine.apply(Wake(records[-_WOKEN_AT_ONCE:]))
+        del records[-_WOKEN_AT_ONCE:]
+
+
 def load_engine(settings: Settings) -> Engine:
-    """The engine that a worker would serve from at this moment. It needs no Kafka and no worker."""
+    """All that the namespace holds at this moment, with everyone awake. It needs no Kafka and no worker."""
 
     async def read() -> LocalState | None:
-        async with Store(settings) as store:
-            return await load(store, Pacer())
+        async with Store(settings) as store, store.reading():
+            if (local := await load(store, Pacer())) is not None:
+                await _wake_everyone(store, local)
+            return local
 
     with explained(settings):
         local = asyncio.run(read())

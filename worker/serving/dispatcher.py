@@ -8,54 +8,69 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
+from redis import RedisError
 
 from hybridcf.errors import RequestError
 from hybridcf.messages.answers import Answer, Failure
 from hybridcf.messages.requests import Request, check_request
 from hybridcf.placements.placing import Placed
+from hybridcf.sleep.people import Fetched, NotFetchedError
 from worker.kafka.cluster import Cluster
 from worker.kafka.topics import EVENT_TOPICS, qualified
 from worker.monitoring import metrics
 from worker.replica.follower import Replica
+from worker.replica.sleepers import SleeperReader
 from worker.runtime.fork import ChildError
 from worker.runtime.kernels import PublishedModels
 from worker.runtime.pacing import Pacer
 from worker.serving.forked_answers import ForkedAnswers
 from worker.serving.request_costs import RequestCosts
+from worker.store import StoreError
 from worker.store.entries import offset_field
 
 log = logging.getLogger(__name__)
 
 AFTER_TIMEOUT_S = 5.0
+FETCH_TIMEOUT_S = 2.0
 EXPIRY_S = 30.0
 # Kafka does not tell when a caller gives up, so a request that has queued for this long lets newer ones pass.
 URGENT_S = 2.0
 MAX_WAITING = 10_000
 _EXPIRED = f"the request could not be answered within {EXPIRY_S:g} s"
 _SEE_THE_LOG = "the worker could not answer this request; its log says why"
+_NOT_FETCHED = "not_fetched"  # A child says so, and no caller hears it.
+_NOTHING_FETCHED = Fetched()
 
 _unpack = msgspec.msgpack.Decoder(Answer[Any]).decode
 
 
 class Dispatcher:
-    def __init__(self, replica: Replica, cluster: Cluster, count: Callable[[Placed], None], niceness: int = 0) -> None:
+    def __init__(
+        self,
+        replica: Replica,
+        cluster: Cluster,
+        sleepers: SleeperReader,
+        count: Callable[[Placed], None],
+        niceness: int = 0,
+    ) -> None:
         """`count` hears of each list of a placement. `niceness` is that of the children that answer costly requests."""
         self._count = count
         self._replica = replica
         self._cluster = cluster
+        self._sleepers = sleepers
         self._event_topics = [qualified(cluster.settings, topic) for topic in EVENT_TOPICS]
         self._waiting: set[asyncio.Task[Answer[Any]]] = set()
         self._woken = Pacer()
         self._costs = RequestCosts()
         self._published = PublishedModels()
-        self._forked = ForkedAnswers(self._answer, self._costs, niceness)
+        self._forked = ForkedAnswers(self._answer_in_child, self._costs, niceness)
 
     @property
     def n_waiting(self) -> int:
         return len(self._waiting)
 
     def dispatch(self, fields: dict[str, Any], left_s: float) -> Answer[Any] | asyncio.Task[Answer[Any]]:
-        """The answer, or a task if the request must wait for `after` or for a child. Cancelling the task drops it.
+        """The answer, or a task if the request must wait for `after`, Redis or a child. Cancelling the task drops it.
 
         `left_s` is the time until the request expires.
         """
@@ -64,9 +79,11 @@ class Dispatcher:
         try:
             request = check_request(fields)
             if not (request.after and self._unapplied(request)):
-                plain, placed = self._place(request, fields)
+                plain, placed = self._place(request, fields, _NOTHING_FETCHED)
                 if not (self._costs.is_costly(plain) or plain.model in self._published.unloaded):
-                    return self._labelled(self._answer_here(plain), placed)
+                    return self._labelled(self._answer_here(plain, _NOTHING_FETCHED), placed)
+        except NotFetchedError:
+            pass
         except RequestError as error:
             return failure(error.code, error.message)
         if self.n_waiting >= MAX_WAITING:
@@ -83,36 +100,59 @@ class Dispatcher:
                     await self._replica.wait_until_applied(*unapplied)
         except TimeoutError:
             return failure("timeout", f"the records named in `after` were not applied within {AFTER_TIMEOUT_S:g} s")
-        # One entry can wake thousands of requests.
-        await self._woken.pause()
-        try:
-            plain, placed = self._place(request, fields)  # Only now, because `after` may name a merge.
-        except RequestError as error:
-            return failure(error.code, error.message)
-        return self._labelled(await self._answer_anywhere(plain, deadline), placed)
+        fetched = _NOTHING_FETCHED
+        while True:
+            try:
+                if request.after or fetched is not _NOTHING_FETCHED:
+                    await self._woken.pause()  # One entry, or one read, can wake thousands of requests.
+                plain, placed = self._place(request, fields, fetched)  # Only now, because `after` may name a merge.
+                return self._labelled(await self._answer_anywhere(plain, fetched, deadline), placed)
+            except RequestError as error:
+                return failure(error.code, error.message)
+            except NotFetchedError as error:
+                if isinstance(outcome := await self._fetch(error.user_ids, fetched), Answer):
+                    return outcome
+                fetched = outcome
 
-    async def _answer_anywhere(self, request: Request, deadline: float) -> Answer[Any]:
+    async def _fetch(self, user_ids: list[str], earlier: Fetched) -> Fetched | Answer[Any]:
+        """Without the records there is no answer, because a guess could list what a user has hidden."""
+        try:
+            async with asyncio.timeout(FETCH_TIMEOUT_S):
+                return await self._sleepers.fetch(user_ids, earlier)
+        except (RedisError, TimeoutError):
+            return failure("timeout", "this user is not in memory, and Redis did not give their record; try again")
+        except StoreError as error:
+            log.error("Could not answer a request: %s", error)
+            return failure("internal", _SEE_THE_LOG)
+
+    async def _answer_anywhere(self, request: Request, fetched: Fetched, deadline: float) -> Answer[Any]:
         if request.model in self._published.unloaded:
             await self._published.load(request.model)
         if not self._costs.is_costly(request):
-            return self._answer_here(request)
+            return self._answer_here(request, fetched)
+        self._replica.engine.records_for(request, fetched)  # A child is not worth forking until they are here.
         try:
             if deadline == math.inf:
-                packed = await self._forked.answer(request, urgent_s=math.inf)
+                packed = await self._forked.answer(request, fetched, urgent_s=math.inf)
             else:
-                packed = await asyncio.wait_for(self._forked.answer(request, URGENT_S), deadline - time.monotonic())
+                packed = await asyncio.wait_for(
+                    self._forked.answer(request, fetched, URGENT_S), deadline - time.monotonic()
+                )
         except TimeoutError:
             return failure("expired", _EXPIRED)
         except ChildError as error:
             log.error("Could not answer a %s request: %s", request.kind, error)
             return failure("internal", _SEE_THE_LOG)
         await self._woken.pause()
-        return _unpack(packed)
+        answer = _unpack(packed)
+        if answer.error is not None and answer.error.code == _NOT_FETCHED:
+            return await self._answer_anywhere(request, _NOTHING_FETCHED, deadline)
+        return answer
 
-    def _place(self, request: Request, fields: dict[str, Any]) -> tuple[Request, Placed | None]:
+    def _place(self, request: Request, fields: dict[str, Any], fetched: Fetched) -> tuple[Request, Placed | None]:
         if request.placement is None:
             return request, None
-        placed = self._replica.engine.place(request, fields, time.time())
+        placed = self._replica.engine.place(request, fields, time.time(), fetched)
         return placed.request, placed
 
     def _labelled(self, answer: Answer[Any], placed: Placed | None) -> Answer[Any]:
@@ -131,15 +171,23 @@ class Dispatcher:
                 unapplied = field, position.offset
         return unapplied
 
-    def _answer_here(self, request: Request) -> Answer[Any]:
+    def _answer_here(self, request: Request, fetched: Fetched) -> Answer[Any]:
         started = time.thread_time()
-        answer = self._answer(request)
+        answer = self._answer(request, fetched)
         self._costs.note(request, time.thread_time() - started)
         return answer
 
-    def _answer(self, request: Request) -> Answer[Any]:
+    def _answer_in_child(self, request: Request, fetched: Fetched) -> Answer[Any]:
         try:
-            return self._replica.engine.answer(request, time.time())
+            return self._answer(request, fetched)
+        except NotFetchedError:
+            return failure(_NOT_FETCHED, "a compaction came between the read and the fork")
+
+    def _answer(self, request: Request, fetched: Fetched) -> Answer[Any]:
+        try:
+            return self._replica.engine.answer(request, time.time(), fetched=fetched)
+        except NotFetchedError:
+            raise
         except RequestError as error:
             return failure(error.code, error.message)
         except Exception:

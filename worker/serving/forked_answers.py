@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from hybridcf.messages.answers import Answer
 from hybridcf.messages.encoding import encode
 from hybridcf.messages.requests import Request
+from hybridcf.sleep.people import Fetched
 from worker.runtime.fork import ChildError, StreamingChild
 from worker.serving.request_costs import RequestCosts
 
@@ -24,6 +25,7 @@ _REST_PER_FORK = 10
 
 class _Queued(NamedTuple):
     request: Request
+    fetched: Fetched
     packed_answer: asyncio.Future[bytes]
     urgent_until: float
 
@@ -31,7 +33,7 @@ class _Queued(NamedTuple):
 class ForkedAnswers:
     """Answers in one child at a time. A child sees all that was applied before the request came."""
 
-    def __init__(self, answer: Callable[[Request], Answer[Any]], costs: RequestCosts, niceness: int) -> None:
+    def __init__(self, answer: Callable[[Request, Fetched], Answer[Any]], costs: RequestCosts, niceness: int) -> None:
         self._answer = answer
         self._costs = costs
         self._niceness = niceness
@@ -39,13 +41,13 @@ class ForkedAnswers:
         self._serving: asyncio.Task[None] | None = None
         self._next_fork_at = 0.0
 
-    def answer(self, request: Request, urgent_s: float) -> asyncio.Future[bytes]:
+    def answer(self, request: Request, fetched: Fetched, urgent_s: float) -> asyncio.Future[bytes]:
         """The answer as MessagePack, or a `ChildError`. Cancel it to drop the request, even if a child is on it.
 
         Once it has waited for `urgent_s`, newer requests go first.
         """
         packed_answer = asyncio.get_running_loop().create_future()
-        self._queue.append(_Queued(request, packed_answer, time.monotonic() + urgent_s))
+        self._queue.append(_Queued(request, fetched, packed_answer, time.monotonic() + urgent_s))
         if self._serving is None or self._serving.done():
             self._serving = asyncio.create_task(self._serve())
         return packed_answer
@@ -70,7 +72,7 @@ class ForkedAnswers:
         with StreamingChild(partial(self._timed_answers, batch), self._niceness) as child:
             self._next_fork_at = time.monotonic() + _REST_PER_FORK * (time.thread_time() - started)
             results = child.results(_ANSWER_TIMEOUT_S)
-            for request, packed_answer, _ in batch:
+            for request, _, packed_answer, _ in batch:
                 packed_answer.add_done_callback(child.abandon)
                 result = await anext(results, None)
                 packed_answer.remove_done_callback(child.abandon)
@@ -85,7 +87,7 @@ class ForkedAnswers:
         deadline = time.monotonic() + _CHILD_S
         for queued in batch:
             started = time.thread_time()
-            packed = encode(self._answer(queued.request), packed=True)
+            packed = encode(self._answer(queued.request, queued.fetched), packed=True)
             yield packed, time.thread_time() - started
             if time.monotonic() > deadline:
                 return

@@ -16,6 +16,7 @@ from worker.kafka.reader import Record
 from worker.kafka.topics import source_group
 from worker.monitoring import metrics
 from worker.replica.follower import Replica
+from worker.replica.room import Room
 from worker.runtime.pacing import Pacer
 from worker.sources.batch import SourceBatch
 from worker.sources.errors import RegistryError
@@ -39,14 +40,21 @@ class SourceIngest(Ingest):
     """
 
     def __init__(
-        self, mapper: RecordMapper, store: Store, cluster: Cluster, replica: Replica, letters: DeadLetters, pacer: Pacer
+        self,
+        mapper: RecordMapper,
+        store: Store,
+        cluster: Cluster,
+        replica: Replica,
+        letters: DeadLetters,
+        pacer: Pacer,
+        room: Room,
     ) -> None:
         source = self._source = mapper.source
         self._group = source_group(source.name)
         self._lag_gauge = metrics.SOURCE_LAG.labels(source.name)
         self._mapper = mapper
         self._outage: RegistryError | None = None
-        super().__init__(store, cluster, replica, letters, pacer)
+        super().__init__(store, cluster, replica, letters, pacer, room)
         self._send_letter = partial(letters.send, source=source.name)
 
     async def step(self) -> None:
@@ -87,14 +95,21 @@ class SourceRunner:
     """Runs a source's ingest while it can be read, and says why when it cannot."""
 
     def __init__(
-        self, source: Source, store: Store, cluster: Cluster, replica: Replica, letters: DeadLetters, pacer: Pacer
+        self,
+        source: Source,
+        store: Store,
+        cluster: Cluster,
+        replica: Replica,
+        letters: DeadLetters,
+        pacer: Pacer,
+        room: Room,
     ) -> None:
         self.source = source
         self._store = store
         self._cluster = cluster
         self._backlog = pacer.backlog
         mapper = RecordMapper(source, store.settings)
-        self._new_ingest = partial(SourceIngest, mapper, store, cluster, replica, letters, pacer)
+        self._new_ingest = partial(SourceIngest, mapper, store, cluster, replica, letters, pacer, room)
         self._ingest: SourceIngest | None = None
         self._looked_at = -math.inf
         self._waited_at = -math.inf

@@ -164,13 +164,20 @@ class Store:
         position = await self.run(scripts.APPEND, keys, *arguments)
         return None if position is None else as_text(position)
 
-    async def append_events(self, entry: Entry, read_from: dict[str, int], needs_format: int = 1) -> str | None:
+    async def append_events(
+        self,
+        entry: Entry,
+        read_from: dict[str, int],
+        needs_format: int = 1,
+        basis: str = "",
+        fences: Iterable[Swap] = (),
+    ) -> str | None:
         """Stores a batch and its offsets, only if the stored offsets are those that it was read from.
 
-        That comparison makes a retry harmless and fences a partition's former owner.
+        That comparison makes a retry harmless and fences a partition's former owner. `fences` are more swaps.
         """
         swaps = [Swap(field, str(read_from.get(field, "")), str(offset)) for field, offset in entry.offsets.items()]
-        return await self.append(entry, swaps=swaps, needs_format=needs_format)
+        return await self.append(entry, basis=basis, swaps=[*swaps, *fences], needs_format=needs_format)
 
     async def offsets(self) -> dict[str, int]:
         offsets = {}

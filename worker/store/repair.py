@@ -7,12 +7,15 @@ from typing import NamedTuple
 import msgspec
 
 from hybridcf.changes import BuiltRows
+from hybridcf.persistence.records import SLEEPERS
+from hybridcf.sleep.records import is_whole
 from worker.store import entries
 from worker.store.compaction import Rewrite, Write, tend
 from worker.store.entries import Entry
 from worker.store.errors import DamageError, StoreError, as_text, damage_named
 from worker.store.head import NEWEST_FORMAT, Head, new_token, number
 from worker.store.journal import Store
+from worker.store.keys import N_BUCKETS
 from worker.store.parts import OvertakenError
 from worker.store.snapshot import Snapshot
 from worker.store.tuning_orders import Schedule
@@ -28,6 +31,8 @@ FindDamage = Callable[[Tables, Head], Iterable[tuple[str, bytes, str]]]
 
 _MISSING = {
     "users": "The events, merges, attributes and personal weights of the user {id} are missing. Publish them again.",
+    "sleepers": "The events, merges and attributes of this user, and of those merged with them, are missing. Publish "
+    "them again. Counts go on including what was lost.",
     "items": "The item {id} keeps its events, but is no longer registered or hidden. Publish it again.",
     "user-erasures": "One erased user's late events are no longer blocked.",
     "item-erasures": "One erased item's late events are no longer blocked.",
@@ -74,6 +79,7 @@ class Repair:
             if (head := await store.head()) is None:
                 return
             await self._check_records(head)
+            await self._check_sleepers(head)
             await self._check_small_hashes()
             intact = await self._check_journal(head)
         if dry_run or not self.findings:
@@ -113,6 +119,15 @@ class Repair:
         if side == "user":
             self._writes.append(Write("profiles", listed, None))
         return repr(as_text(listed))
+
+    async def _check_sleepers(self, head: Head) -> None:
+        snapshot = Snapshot(self._store, head)
+        for bucket in range(N_BUCKETS):
+            for field, record in (await snapshot.bucket(SLEEPERS, bucket)).items():
+                if not is_whole(record):
+                    self._writes.append(Write(SLEEPERS, field, None))
+                    damage = DamageError(self._store.keys.holding(SLEEPERS, field), field, "its checksum is wrong")
+                    self._set_aside(damage, record, _MISSING[SLEEPERS])
 
     async def _check_small_hashes(self) -> None:
         for name, decode in _DECODERS.items():

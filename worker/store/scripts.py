@@ -88,7 +88,9 @@ for k = 6, #ARGV, 3 do
   if (redis.call('HGET', KEYS[3], ARGV[k]) or '') ~= ARGV[k + 1] then return false end
 end
 local position = add_entry(token, 'after', 'body', body, 'crc32', checksum)
-for k = 6, #ARGV, 3 do redis.call('HSET', KEYS[3], ARGV[k], ARGV[k + 2]) end
+for k = 6, #ARGV, 3 do
+  if ARGV[k + 1] ~= ARGV[k + 2] then redis.call('HSET', KEYS[3], ARGV[k], ARGV[k + 2]) end
+end
 return position
 """
 

@@ -16,6 +16,7 @@ from hybridcf.messages.limits import MAX_ID_BYTES
 from hybridcf.messages.values import as_sent
 from hybridcf.placements.figures import RATES, VERDICTS, by_placement
 from hybridcf.placements.placing import with_options
+from hybridcf.sleep.people import People
 from hybridcf.state.event_kinds import RATING
 from hybridcf.state.state import State
 from worker.runtime.pacing import Pacer
@@ -67,7 +68,7 @@ def routes(loaded: Callable[[], Worker]) -> list[web.RouteDef]:
 async def _search(worker: Worker, query: Query) -> dict[str, Any]:
     state = worker.replica.engine.state
     found, n_found = await search_items(state, query.text, N_FOUND, _PACER)
-    n_events = state.timeline.counts("item")
+    n_events = state.timeline.all_counts("item")
     return {"items": [_named(state, item) | {"n_events": n_events.item(item)} for item in found], "n_found": n_found}
 
 
@@ -81,13 +82,14 @@ async def _latest_users(worker: Worker, query: Query) -> list[str]:
 
 async def _timeline(worker: Worker, query: Query) -> list[dict[str, Any]]:
     """A user's latest interactions and standing ratings, newest first. A merged visitor's are their user's."""
-    state = worker.replica.engine.state
-    if (user := state.owner_of(query.user_id or "")) < 0:
+    people = await _people(worker, query.user_id or "")
+    state = people.state
+    if (user := people.owner_of(query.user_id or "")) < 0:
         return []
-    interactions = state.owned(state.interactions, user)[-N_LATEST_EVENTS:][["time", "item", "kind", "value"]]
+    interactions = people.owned("interactions", user)[-N_LATEST_EVENTS:][["time", "item", "kind", "value"]]
     events = [(time, item, state.kinds.names[kind].name, value) for time, item, kind, value in interactions.tolist()]
-    timeline = state.timeline.by_user
-    ratings = (column[timeline.kinds(user) == RATING][-N_LATEST_EVENTS:].tolist() for column in timeline.row(user))
+    items, values, times, kinds = people.steps(user)
+    ratings = (column[kinds == RATING][-N_LATEST_EVENTS:].tolist() for column in (items, values, times))
     events += [(time, item, "rating", as_sent(rating)) for item, rating, time in zip(*ratings, strict=True)]
     events.sort(key=lambda event: event[0])
     return [
@@ -113,10 +115,16 @@ async def _trial(worker: Worker, query: Query) -> dict[str, Any]:
             "answer": answer if isinstance(answer, Answer) else await answer,
         }
 
+    owner_id = (await _people(worker, query.user_id)).owner_id(query.user_id) if query.user_id else None
     return {
-        "chosen": experiment.variant_for(engine.owner_id(query.user_id) if query.user_id else None),
+        "chosen": experiment.variant_for(owner_id),
         "variants": await asyncio.gather(*map(tried, experiment.placement.variants)),
     }
+
+
+async def _people(worker: Worker, user_id: str) -> People:
+    records = await worker.sleepers.records([user_id])
+    return People(worker.replica.engine.state).with_record(records.get(user_id))
 
 
 async def _report(worker: Worker, _: Query) -> dict[str, Any]:

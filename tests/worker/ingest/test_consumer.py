@@ -12,6 +12,7 @@ from worker.ingest.dead_letters import DeadLetters
 from worker.kafka.cluster import Cluster
 from worker.replica.follower import Replica, open_local_state
 from worker.replica.loading import load_engine
+from worker.replica.room import Room
 from worker.runtime.pacing import Pacer
 from worker.store import Store
 from worker.tuning.weights_topic import WeightsTopic
@@ -26,7 +27,7 @@ async def ingesting(settings):
         topic = WeightsTopic(store)
         replica = Replica(store, topic, pacer, await open_local_state(store, topic, pacer), lambda *_: None)
         replica.reach = lambda position: asyncio.sleep(0)  # Nothing applies the journal here.
-        ingest = Ingest(store, cluster, replica, DeadLetters(settings), pacer)
+        ingest = Ingest(store, cluster, replica, DeadLetters(settings), pacer, Room(store, replica, pacer))
 
         async def run_until(n_records):
             async with asyncio.timeout(PATIENCE_S):

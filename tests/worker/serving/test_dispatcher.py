@@ -32,7 +32,10 @@ class ScriptedEngine:
         self._log = log
         log.touch()
 
-    def answer(self, request, now):
+    def records_for(self, request, fetched):
+        return {}
+
+    def answer(self, request, now, fetched):
         with self._log.open("a") as file:
             print(request.user_id, file=file)
         if request.user_id == "fatal":
@@ -52,7 +55,9 @@ def dispatcher_of(engine):
     replica = SimpleNamespace(
         engine=engine, has_applied=lambda *_: False, wait_until_applied=lambda *_: asyncio.Event().wait()
     )
-    return Dispatcher(replica, SimpleNamespace(settings=Settings(), ids={"hybridcf.ratings": "id"}), count=pytest.fail)
+    return Dispatcher(
+        replica, SimpleNamespace(settings=Settings(), ids={"hybridcf.ratings": "id"}), None, count=pytest.fail
+    )
 
 
 @pytest.fixture
@@ -78,13 +83,13 @@ def test_a_child_gives_the_answer_that_the_loop_would():
     real = Recommender()
     real.rate_many(["ann", "bob", "bob", "bob"], ["tea", "tea", "jam", "beer"], [5, 5, 4, 1], [1e9] * 4)
 
-    def answer(request, now):
+    def answer(request, now, fetched):
         answered = real.answer(request, now)
         answered.weights_version = os.getpid()
         return answered
 
     async def main():
-        dispatcher = dispatcher_of(SimpleNamespace(answer=answer))
+        dispatcher = dispatcher_of(SimpleNamespace(answer=answer, records_for=real.records_for))
         question = {"user_id": "ann", "timestamp": 1e9}
         return dispatcher.dispatch(question, NEVER), await dispatcher.dispatch(question | {"n": 1000}, NEVER)
 

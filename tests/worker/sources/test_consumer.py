@@ -16,6 +16,7 @@ from worker.kafka.cluster import Cluster
 from worker.kafka.writer import Writer
 from worker.monitoring import metrics
 from worker.replica.follower import Replica, open_local_state
+from worker.replica.room import Room
 from worker.runtime.pacing import Pacer
 from worker.sources import consumer
 from worker.sources.consumer import SourceRunner
@@ -69,7 +70,9 @@ def run(settings, monkeypatch):
 
             def new_runner(name="theirs"):
                 source = Source(name, wire.topic("theirs"), "json", "json", Mapping(EXPRESSION))
-                runner = SourceRunner(source, store, cluster, replica, DeadLetters(settings), pacer)
+                runner = SourceRunner(
+                    source, store, cluster, replica, DeadLetters(settings), pacer, Room(store, replica, pacer)
+                )
                 cleanup.push_async_callback(runner.close)
                 return runner
 

@@ -1,0 +1,119 @@
+"""Keeps this worker within its memory. Whichever worker is short puts users to sleep, and all others follow."""
+
+import asyncio
+import logging
+import time
+
+from hybridcf.changes import Sleep
+from hybridcf.sleep.budget import footprint, least_recent
+from hybridcf.tuning.window import DEFAULT_SIZE
+from worker.monitoring import metrics
+from worker.replica.follower import Replica
+from worker.replica.gate import Gate
+from worker.replica.local_state import LocalState
+from worker.replica.sleepers import SleeperReader
+from worker.runtime import budget
+from worker.runtime.pacing import Pacer
+from worker.settings import SettingsError, variable
+from worker.store import Store
+from worker.store.entries import Entry
+
+log = logging.getLogger(__name__)
+
+# Shares of the state's bytes. Sleep frees the first beyond what it must. Records that wait in memory bring on a
+# compaction at the second, and hold up ingest at the third.
+SLACK_SHARE, COMPACT_SHARE, WAIT_SHARE = 0.02, 0.05, 0.12
+MOST_IN_AN_ENTRY = 10_000  # users
+_LOOK_EVERY_S, _LOOK_EVERY_EVENTS = 1.0, 5000
+_WARN_EVERY_S = 60.0
+_LEAST_UNSTORED_BYTES = 8 * budget.MB
+# A worker loads its state afresh once most of its slots are empty, if they are this many and it has been quiet.
+_SPARE_SLOTS, _QUIET_S = 10_000, 3.0
+
+
+class Room:
+    def __init__(self, store: Store, replica: Replica, pacer: Pacer) -> None:
+        self._store = store
+        self._replica = replica
+        self.sleepers = SleeperReader(store, replica, pacer)
+        self.gate = Gate(store, replica, self.sleepers)
+        self.memory_mb = store.settings.memory_mb or budget.default_mb()
+        self._n_bytes = budget.state_bytes(self.memory_mb)
+        self._looked_at = self._warned_at = -_WARN_EVERY_S
+        self._n_events_then = 0
+        self._making = asyncio.Lock()
+        metrics.MEMORY_BUDGET.set(self.memory_mb * budget.MB)
+
+    def require_catalogue_fits(self) -> None:
+        """A size that was only guessed from the machine stops no start: the first look logs the figure."""
+        catalogue = footprint(self._replica.engine.state).catalogue
+        if self._store.settings.memory_mb and catalogue > self._n_bytes:
+            raise SettingsError(
+                f"The program and the catalogue alone need {budget.needed_mb(catalogue):,} MB, and "
+                f"{variable('memory_mb')} is {self.memory_mb:,}. Raise it, with room for some users too."
+            )
+
+    @property
+    def wants_compaction(self) -> bool:
+        return self._unstored_exceed(COMPACT_SHARE)
+
+    async def make(self) -> bool:
+        """Takes one step towards fitting into memory. Returns whether more may come in."""
+        async with self._making:
+            local = self._replica.local
+            if self._unstored_exceed(WAIT_SHARE):
+                await asyncio.sleep(0.05)
+                return False
+            is_soon = time.monotonic() - self._looked_at < _LOOK_EVERY_S
+            if (is_soon and local.n_events - self._n_events_then < _LOOK_EVERY_EVENTS) or self._replica.is_reloading:
+                return True
+            if user_ids := await self._surplus(local):
+                if position := await self.gate.append(Entry([Sleep(user_ids)])):
+                    await self._replica.reach(position)
+                else:
+                    await asyncio.sleep(0.1)
+                return False
+            self._looked_at, self._n_events_then = time.monotonic(), local.n_events
+            return True
+
+    def look_again(self) -> None:
+        """Call it after a change that takes memory, and is no event."""
+        self._looked_at = -_WARN_EVERY_S
+
+    def _unstored_exceed(self, share: float) -> bool:
+        least = _LEAST_UNSTORED_BYTES * share / COMPACT_SHARE
+        return self._replica.engine.state.unstored.n_bytes > max(share * self._n_bytes, least)
+
+    async def _surplus(self, local: LocalState) -> list[str]:
+        """The next users to put to sleep."""
+        state = local.engine.state
+        n_bytes = sum(footprint(state))
+        metrics.MEMORY_NEEDED.set(budget.needed_mb(n_bytes) * budget.MB)
+        metrics.ASLEEP.set(state.sleepers.census.n_present if state.sleepers.census else 0)
+        if n_bytes <= self._n_bytes:
+            if 2 * n_bytes <= self._n_bytes:
+                self._give_back_slots(local)
+            return []
+        user_ids = []
+        if self._store.format >= 2:
+            n_freed = n_bytes - int((1 - SLACK_SHARE) * self._n_bytes)
+            window = self._store.settings.tune_window or DEFAULT_SIZE
+            async with local.whole:
+                user_ids = await asyncio.to_thread(least_recent, state, n_freed, window, MOST_IN_AN_ENTRY)
+        if not user_ids and time.monotonic() - self._warned_at >= _WARN_EVERY_S:
+            self._warned_at = time.monotonic()
+            log.error(
+                "The catalogue and the users who cannot sleep need %s MB, and this worker has %s. Raise %s.",
+                f"{budget.needed_mb(n_bytes):,}",
+                f"{self.memory_mb:,}",
+                variable("memory_mb"),
+            )
+        return user_ids
+
+    def _give_back_slots(self, local: LocalState) -> None:
+        """Arrays never shrink, and a new copy has only the slots that it needs."""
+        n_awake, n_slots = len(local.engine.state.users.index), len(local.engine.state.users)
+        is_quiet = time.monotonic() - self._replica.changed_at > _QUIET_S and not local.has_uncompacted_news
+        if is_quiet and n_slots - n_awake > max(n_awake, _SPARE_SLOTS):
+            log.info("Most users in memory have gone. Loading the state again, to give their memory back.")
+            self._replica.request_reload()
