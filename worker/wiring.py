@@ -60,6 +60,7 @@ class Worker:
         self.reporter = Reporter(store, self.replica, self.membership, self.room.sleepers)
         self.shown_lists = ShownListCounter(store)
         self.dispatcher = Dispatcher(self.replica, cluster, self.sleepers, self.shown_lists.count)
+        pacer.last_asked = lambda: self.dispatcher.last_asked
         self.requests = RequestServer(self.dispatcher, cluster, self.letters)
         self._bulk_dispatcher = Dispatcher(self.replica, cluster, self.sleepers, self.shown_lists.count, niceness=10)
         self.bulk_requests = BulkRequestServer(self._bulk_dispatcher, cluster, self.letters, self.requests, pacer)

@@ -1,6 +1,7 @@
 """Shares the one event loop between requests and background work."""
 
 import asyncio
+from collections.abc import Callable
 from time import perf_counter, sleep
 
 SLICE_S = 0.0004
@@ -8,6 +9,9 @@ SLICE_S = 0.0004
 _TURNS = 4
 # On a busy machine the threads that carry requests and answers wait for the GIL and for a core. This frees both.
 _BREATH_S = 0.00001
+# While no requests come, pauses are fewer and keep the core. The first one to come waits this long at most.
+_QUIET_SLICE_S = 0.002
+_QUIET_AFTER_S = 1.0
 _LARGE_BACKLOG_EVENTS = 10_000
 
 
@@ -27,13 +31,20 @@ class Pacer:
 
     def __init__(self) -> None:
         self.backlog = Backlog()
+        # Gives the `perf_counter` of the latest request. Unless it is replaced, requests never cease.
+        self.last_asked: Callable[[], float] = perf_counter
         self._resumed = perf_counter()
         self._queue = asyncio.Lock()
 
     async def pause(self) -> None:
-        if perf_counter() - self._resumed > SLICE_S:
-            async with self._queue:
+        if (worked_s := perf_counter() - self._resumed) <= SLICE_S:
+            return
+        is_quiet = perf_counter() - self.last_asked() > _QUIET_AFTER_S
+        if is_quiet and worked_s <= _QUIET_SLICE_S:
+            return
+        async with self._queue:
+            if not is_quiet:
                 sleep(_BREATH_S)
-                for _ in range(_TURNS):
-                    await asyncio.sleep(0)
-                self._resumed = perf_counter()
+            for _ in range(_TURNS):
+                await asyncio.sleep(0)
+            self._resumed = perf_counter()

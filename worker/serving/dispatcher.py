@@ -60,6 +60,7 @@ class Dispatcher:
         self._sleepers = sleepers
         self._event_topics = [qualified(cluster.settings, topic) for topic in EVENT_TOPICS]
         self._waiting: set[asyncio.Task[Answer[Any]]] = set()
+        self.last_asked = -math.inf  # by `perf_counter`
         self._woken = Pacer()
         self._costs = RequestCosts()
         self._published = PublishedModels()
@@ -74,6 +75,7 @@ class Dispatcher:
 
         `left_s` is the time until the request expires.
         """
+        self.last_asked = time.perf_counter()
         if left_s <= 0:
             return failure("expired", _EXPIRED)
         try:
