@@ -7,6 +7,7 @@ Each event of the data counts as a view, and each mapping gets a new worker.
 
 import dataclasses
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -36,6 +37,10 @@ class View(NamedTuple):
         return datetime.fromtimestamp(self.time, UTC).isoformat(timespec="milliseconds")
 
     @property
+    def id(self) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, str(self.number)))
+
+    @property
     def page(self) -> str:
         return f"https://shop.example/products/{self.item_id}"
 
@@ -51,7 +56,7 @@ def flat(view: View) -> bytes:
 def segment(view: View) -> bytes:
     context = {"ip": "192.0.2.1", "userAgent": BROWSER, "page": {"url": view.page}, "library": {"name": "analytics.js"}}
     product = {"product_id": view.item_id, "name": "Tent", "category": "Camping", "price": 120.5}
-    ids = {"messageId": f"ajs-next-{view.number:032x}", "userId": None, "anonymousId": view.user_id}
+    ids = {"messageId": view.id, "userId": None, "anonymousId": view.user_id}
     times = {"timestamp": view.date, "sentAt": view.date, "receivedAt": view.date}
     return encode({"type": "track", "event": "Product Viewed", "properties": product, "context": context} | ids | times)
 
@@ -73,7 +78,7 @@ def snowplow(view: View) -> bytes:
     shop = "com_snowplowanalytics_snowplow_ecommerce"
     return encode(
         {
-            "event_id": f"{view.number:032x}",
+            "event_id": view.id,
             "event_name": "snowplow_ecommerce_action",
             "derived_tstamp": view.date,
             "domain_userid": view.user_id,
@@ -88,7 +93,8 @@ def snowplow(view: View) -> bytes:
 def debezium(view: View) -> bytes:
     row = {"id": view.number, "user_id": view.user_id, "item_id": view.item_id, "event": "view", "at": view.date}
     source = {"connector": "postgresql", "db": "shop", "schema": "public", "table": "views", "lsn": view.number}
-    return encode({"before": None, "after": row, "source": source, "op": "c", "ts_ms": int(view.time * 1000)})
+    times = {"ts_ms": int(view.time * 1e3), "ts_us": int(view.time * 1e6), "ts_ns": int(view.time * 1e9)}
+    return encode({"before": None, "after": row, "source": source | times, "op": "c"} | times)
 
 
 FLAT_MAPPING = '{"interactions": {"user_id": who, "item_id": what, "event": did, "timestamp": at}}'

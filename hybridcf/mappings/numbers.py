@@ -1,31 +1,35 @@
 """Keeps long integers exact. JSONata has only doubles, which would round a 64-bit id into someone else's."""
 
 import re
-from typing import Any
-
-import msgspec
 
 LARGEST_EXACT = 2**53 - 1
 
-# With every byte that can stand before a number's digits made the same, the search starts at few places.
-_BEFORE_NUMBERS = bytes.maketrans(b"[,- \t\r\n", b":::::::")
-_LONG_INTEGER = re.compile(rb":(?:9\d{15}|\d{17})")
+# In a text's outline every digit is 0, and all that can stand before an integer's digits is a colon.
+_OUTLINE = bytes.maketrans(b"123456789[,- \t\r\n", b"000000000:::::::")
+_LONG_NUMBER = b":" + b"0" * len(str(LARGEST_EXACT))
+_LONG_INTEGER = re.compile(_LONG_NUMBER + rb"0*(?![0.eE])")
 
 
 def exact_json(text: bytes) -> bytes:
     """JSON in which the integers that a double cannot hold are strings.
 
     >>> exact_json(b'{"id": 9007199254740993, "n": 2}')
-    b'{"id":"9007199254740993","n":2}'
+    b'{"id": "9007199254740993", "n": 2}'
     """
-    if _LONG_INTEGER.search(b":" + text.translate(_BEFORE_NUMBERS)) is None:
-        return text
-    return msgspec.json.encode(_exact(msgspec.json.decode(text)))
-
-
-def _exact(value: Any) -> Any:
-    if type(value) is dict:
-        return {name: _exact(entry) for name, entry in value.items()}
-    if type(value) is list:
-        return [_exact(entry) for entry in value]
-    return str(value) if type(value) is int and abs(value) > LARGEST_EXACT else value
+    text = b" " + text  # The whole text may be one number.
+    if _LONG_NUMBER not in (outline := text.translate(_OUTLINE)):
+        return text[1:]
+    # Without the escaped ones, an odd number of quotes before a place means that it is inside a string.
+    outline = outline.replace(b"\\\\", b"..").replace(b'\\"', b"..")
+    parts = []
+    copied_to = counted_to = n_quotes = 0
+    for found in _LONG_INTEGER.finditer(outline):
+        before, end = found.span()
+        n_quotes += outline.count(b'"', counted_to, before)
+        counted_to = before
+        start = before if text.startswith(b"-", before) else before + 1
+        is_exponent = text[start - 1] in b"eE"
+        if n_quotes % 2 == 0 and not is_exponent and abs(float(text[start:end])) > LARGEST_EXACT:
+            parts += [text[copied_to:start], text[start:end]]
+            copied_to = end
+    return b'"'.join([*parts, text[copied_to:]])[1:]

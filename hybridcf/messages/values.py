@@ -50,6 +50,8 @@ def unix_seconds(timestamp: Any) -> float:
     >>> unix_seconds(1700000000000), unix_seconds("2023-11-14T23:13:20+01:00")
     (1700000000.0, 1700000000.0)
     """
+    if type(timestamp) is datetime and timestamp.tzinfo is not None:
+        return timestamp.timestamp()
     if isinstance(timestamp, str | datetime):
         try:
             zoned: datetime = msgspec.convert(timestamp, ZonedTime)

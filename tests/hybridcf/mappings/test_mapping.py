@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hybridcf.errors import InvalidEventError
 from hybridcf.mappings import mapping as module
 from hybridcf.mappings.mapping import MAX_RECORD_BYTES, Mapping, MappingError
+from hybridcf.mappings.numbers import exact_json
 from hybridcf.messages.events import Rules
 
 
@@ -45,6 +46,22 @@ def test_a_long_integer_id_is_never_rounded(number, layout):
     assert [(str(event["item_id"]), event["title"]) for _, event in events] == [(str(number), f"#{number}")] * 4
 
 
+LONG = st.integers(2**53 - 2, 2**53 + 2) | st.integers(-(10**25), 10**25)
+TEXTS = st.lists(st.sampled_from(['"', "\\", " ", ":", "-", "e", "12345678901234567890"])).map("".join)
+DOCUMENTS = st.recursive(
+    LONG | TEXTS | st.floats(allow_nan=False, allow_infinity=False),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXTS, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(DOCUMENTS.map(json.dumps) | st.sampled_from(["1e-00000000000000000001", "[12345678901234567890.5]"]))
+def test_only_long_integers_become_text(text):
+    expected = json.loads(text, parse_int=lambda digits: digits if abs(int(digits)) >= 2**53 else int(digits))
+    assert json.loads(exact_json(text.encode())) == expected
+
+
 def test_text_in_a_record_is_never_run():
     with pytest.raises(InvalidEventError):
         made("$json(text)", json.dumps({"text": '{"users": {"user_id": "a" & "b"}}'}).encode())
@@ -57,7 +74,7 @@ def test_text_in_a_record_is_never_run():
         ("{}", b"", "malformed", "the record is not JSON"),
         ("{}", b'"caf\xe9"', "malformed", "not UTF-8"),
         ("{}", b"[" * 100_000 + b"]" * 100_000, "malformed", "recursion"),
-        ("{}", b"[" * 100_000 + b"1" * 20 + b"]" * 100_000, "malformed", "nested too deeply"),
+        ("{}", b"[" * 100_000 + b"1" * 20 + b"]" * 100_000, "malformed", "recursion"),
         ("{}", b" " * (MAX_RECORD_BYTES + 1), "too_large", "the limit is 2,097,152"),
         ('{"items": [1..5001].{"item_id": $}}', b"{}", "too_large", "5,001 events"),
         ('{"clicks": {}}', b"{}", "mapping", "ratings, interactions, users, items, not 'clicks'"),
