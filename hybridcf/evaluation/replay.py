@@ -10,9 +10,10 @@ from hybridcf.dataset import Dataset
 from hybridcf.errors import HybridcfError
 from hybridcf.evaluation.baselines import BASELINES, Baselines
 from hybridcf.evaluation.intervals import coverage_estimate, mean_estimate, sameness_estimate
-from hybridcf.evaluation.questions import ESTABLISHED_FROM, Places, Question, Questions
+from hybridcf.evaluation.questions import ESTABLISHED_FROM, Places, Questions
 from hybridcf.evaluation.results import GROUPS, Evaluation, Group, Scores
-from hybridcf.evaluation.systems import Models, RepeatingSystem, System
+from hybridcf.evaluation.stream import Answers, Step, Stream
+from hybridcf.evaluation.systems import Models, System
 from hybridcf.messages.values import liked_from
 
 LEARNT_FIRST = 0.8
@@ -35,11 +36,13 @@ def evaluate(
     *,
     n_cases: int = 3000,
     seed: int = 0,
+    n_processes: int | None = 1,
     on_progress: OnProgress = lambda *_: None,
 ) -> Evaluation:
     """Measure `systems`, which have learnt no event yet: by default our models and the baselines.
 
     Every system gets the same cases: `n_cases` predictions, and `n_cases` lists for each question.
+    Forked copies of the systems may share the cases out, with the same result: `n_processes`, or with None one a core.
     """
     data = _standing(data.in_time_order(seed))
     if len(data) < MIN_EVENTS:
@@ -48,8 +51,16 @@ def evaluate(
     systems = [Models(data, seed=seed), Baselines()] if systems is None else systems
     start = int(LEARNT_FIRST * len(data))
     questions = Questions(data, start, n_cases, seed)
-    replay = _Replay(data, systems, questions)
-    replay.run(start, on_progress)
+    for system in systems:
+        on_progress("Learning", 0, None)
+        system.learn(data.take(slice(start)))
+        on_progress("Tuning", 0, None)
+        system.tune()
+    stream = Stream(data, systems, questions, start, LIST_LENGTH)
+    replay = _Replay(data, questions, [name for system in systems for name in system.names])
+    for n_done, (step, answers) in enumerate(zip(stream.steps, stream.answers(n_processes), strict=True)):
+        on_progress("Replaying", n_done, len(stream.steps))
+        replay.note(step, answers)
     n_ratings = int(data.is_rating().sum())
     return Evaluation(
         name=data.name,
@@ -85,54 +96,21 @@ def _standing(data: Dataset) -> Dataset:
 class _Replay:
     """Keeps the answers by the name that gave them, and by the place of the event that they are judged by."""
 
-    def __init__(self, data: Dataset, systems: Sequence[System], questions: Questions) -> None:
+    def __init__(self, data: Dataset, questions: Questions, names: Sequence[str]) -> None:
         self._data = data
-        self._systems = systems
         self._questions = questions
         self.lists: dict[str, dict[str, dict[int, Sequence[str]]]] = {
             name: defaultdict(dict) for name in questions.lists
         }
-        self.lists["next"] |= {name: {} for system in systems for name in system.names}
+        self.lists["next"] |= {name: {} for name in names}
         self._errors: dict[str, dict[int, float]] = defaultdict(dict)
 
-    def run(self, start: int, on_progress: OnProgress) -> None:
-        for system in self._systems:
-            on_progress("Learning", 0, None)
-            system.learn(self._data.take(slice(start)))
-            on_progress("Tuning", 0, None)
-            system.tune()
-        # Each step has the number of events that are learnt before it, the place that it is about, and its question.
-        steps = [
-            (start if question.is_asked_at_start else place, place, name)
-            for name, question in self._questions.lists.items()
-            for place in question.right
-        ]
-        predicted = np.unique(np.concatenate(list(self._questions.predicted.values())))
-        steps += [(place, place, "rating") for place in predicted.tolist()]
-        n_learnt = start
-        for step, (n_known, place, name) in enumerate(sorted(steps)):
-            on_progress("Replaying", step, len(steps))
-            since = self._data.take(slice(n_learnt, n_known))
-            n_learnt = n_known
-            for system in self._systems:
-                if len(since):
-                    system.learn(since)
-                if name == "rating":
-                    self._ask_for_rating(system, place)
-                else:
-                    self._ask_for_list(system, name, place, float(self._data.times[n_known]))
-
-    def _ask_for_rating(self, system: System, place: int) -> None:
-        data = self._data
-        for name in system.names:
-            guess = system.predict(name, data.user_ids[place], data.item_ids[place], float(data.times[place]))
-            if guess is not None:
-                self._errors[name][place] = guess - float(data.ratings[place])
-
-    def _ask_for_list(self, system: System, question_name: str, place: int, now: float) -> None:
-        question, user_id = self._questions.lists[question_name], self._data.user_ids[place]
-        for name, items in _lists(system, question, user_id, now).items():
-            self.lists[question_name][name][place] = list(items)[:LIST_LENGTH]
+    def note(self, step: Step, answers: Answers) -> None:
+        for name, answer in answers.items():
+            if isinstance(answer, float):
+                self._errors[name][step.place] = answer - float(self._data.ratings[step.place])
+            else:
+                self.lists[step.question][name][step.place] = answer
 
     def score(self, question_name: str, listed: Places, predicted: Places = _NO_PLACES) -> Group:
         question, users = self._questions.lists[question_name], self._questions.users
@@ -156,15 +134,6 @@ class _Replay:
             if baseline and name not in BASELINES:
                 scores[name].ndcg_over_baseline = mean_estimate(gains[name] - gains[baseline], users[listed], (-1, 1))
         return Group(len(listed), len(predicted), len(np.union1d(users[listed], users[predicted])), baseline, scores)
-
-
-def _lists(system: System, question: Question, user_id: str, now: float) -> dict[str, Sequence[str]]:
-    """By name. A system that lists only new items has none for a question that allows seen ones."""
-    if not question.allows_seen:
-        return {name: system.recommend(name, user_id, LIST_LENGTH, now) for name in system.names}
-    if not isinstance(system, RepeatingSystem):
-        return {}
-    return {name: system.recommend_any(name, user_id, LIST_LENGTH, now, question.goal) for name in system.any_names}
 
 
 def _ndcg(items: Sequence[str], right: set[str]) -> float:

@@ -65,6 +65,7 @@ def evaluate_files(
             [models, Baselines()],
             n_cases=cases,
             seed=seed,
+            n_processes=None,
             on_progress=lambda stage, done, total: bars.update(task, description=stage, completed=done, total=total),
         )
     encoded = msgspec.json.format(msgspec.json.encode(result))

@@ -56,6 +56,15 @@ def test_a_worked_example():
     assert new.ndcg.low is None
 
 
+def test_processes_that_share_the_cases_give_the_same_result():
+    data = generate(n_users=100, n_items=150, n_ratings=5000)
+    alone, shared = (
+        evaluate(data, [Models(data, tuned=False), Baselines()], n_cases=900, n_processes=n) for n in (1, 2)
+    )
+    assert alone.groups["all"].n_predictions > 800, "with fewer steps, nothing would be forked"
+    assert shared == alone
+
+
 def test_one_list_is_judged_by_all_that_is_newly_wanted_later():
     history = [(f"u{k % 2}", f"old{k}", 5, k) for k in range(40)]
     latest = [("u0", "b", 5, 40), ("u0", "z", 5, 41), ("u0", "old0", 5, 42), ("u1", "a", 4, 43), ("u1", "c", 1, 44)]
