@@ -67,6 +67,7 @@ def sabotage():
     around(Writer, "deliver", "dead-letters")
     around(Store, "append_events", "write", holds_a_late_event)
     around(Store, "run", "commit", lambda _store, script, *_: script == scripts.COMMIT)
+    around(Store, "run", "writing-a-chunk", lambda _store, script, *_: script == scripts.WRITE)
     around(Store, "trim", "trim")
     around(Store, "raise_format", "raising-the-format")
     hanging(Ingest, "step", "hang-ingest")

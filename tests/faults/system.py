@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from contextlib import contextmanager
+from functools import cached_property
 
 import pytest
 from redis import Redis
@@ -16,9 +17,13 @@ from hybridcf.changes.interactions import INTERACTIONS
 from hybridcf.changes.ratings import RATINGS
 from tests.commands import ROOT
 from tests.faults.traffic import Traffic
-from tests.wire import Wire, eventually, metric, post
+from tests.wire import PATIENCE_S, Wire, eventually, metric, post
 from worker.local import LocalWorker, free_port
 from worker.replica.loading import load_engine
+from worker.runtime.waiting import retried
+from worker.store import is_outage
+from worker.store.snapshot import Snapshot
+from worker.tuning.commands import with_store
 
 CHAOS = bool(os.environ.get("HYBRIDCF_TEST_CHAOS"))
 SEED = int(os.environ.get("HYBRIDCF_TEST_SEED", "0"))
@@ -48,7 +53,6 @@ class System:
     def __init__(self, folder, settings, cleanup):
         self.settings = settings
         self.workers = []
-        self.stored = cleanup.enter_context(Redis.from_url(settings.redis))
         self.wire = cleanup.enter_context(Wire(settings))
         self.traffic = Traffic(self.wire, SEED)
         self._folder = folder
@@ -65,8 +69,13 @@ class System:
         system.wire.settle()
         return system
 
-    def add_worker(self, kind, *arguments):
-        settings = dataclasses.replace(self.settings, http_port=free_port())
+    @cached_property
+    def stored(self):
+        """A plain client, for a single Redis."""
+        return self._cleanup.enter_context(Redis.from_url(self.settings.redis))
+
+    def add_worker(self, kind, *arguments, **changes):
+        settings = dataclasses.replace(self.settings, http_port=free_port(), **changes)
         worker = kind(self._folder / f"worker-{len(self.workers)}", settings, *arguments)
         self._cleanup.callback(worker.kill)
         self.workers.append(worker)
@@ -105,10 +114,17 @@ class System:
     def verify_compacted(self, workers=None):
         """The journal empties, and the profiles in Redis are right."""
         self.verify(workers)
-        eventually(lambda: not self.stored.exists(self.key("journal")))
-        found = self.stored.hgetall(self.key("profiles"))
+        self.wait_until_compacted()
+        found = self._read(_stored_profiles)
         assert {user.decode(): rounded(json.loads(text)) for user, text in found.items()} == self.traffic.profiles()
         self.verify_stored()
+
+    def wait_until_compacted(self):
+        eventually(lambda: not self._read(lambda store: store.redis.exists(store.keys.journal)))
+
+    def _read(self, action):
+        """It waits for a Redis that is still failing over."""
+        return with_store(self.settings, lambda store: retried(lambda: action(store), is_outage, PATIENCE_S, "Redis"))
 
     def verify_stored(self):
         """A new worker would find every event in Redis, once."""
@@ -133,6 +149,10 @@ class System:
             first, *others = (view(worker) for worker in workers if type(worker) is release)
             assert others == [[(version, pytest.approx(scores, abs=1e-3)) for version, scores in first]] * len(others)
         return True
+
+
+async def _stored_profiles(store):
+    return await Snapshot(store, await store.head()).table("profiles")
 
 
 def given(number):

@@ -1,8 +1,8 @@
-"""Redis fails over behind one address while events flow. Afterwards everything equals the reference."""
+"""Redis fails over, behind one address or through Sentinels, while events flow. Afterwards all equals the reference."""
 
 import pytest
 
-from tests.failover import ReplicatedRedis
+from tests.failover import ReplicatedRedis, WatchedRedis, falling_behind, is_primary, wait_until_in_step
 from tests.faults.system import System, asking, chaos_only
 from tests.wire import eventually, fetch
 
@@ -36,4 +36,26 @@ def test_the_primary_is_killed_and_its_replica_is_behind(system, pair):
         pair.primary.kill()
         pair.move_address()
         eventually(lambda: system.total("hybridcf_reloads_total") >= len(system.workers))
+    system.verify_compacted()
+
+
+def test_sentinels_promote_a_replica_that_is_behind_and_then_hand_back(new_settings, tmp_path, cleanup):
+    watched = WatchedRedis(tmp_path, cleanup, n_sentinels=3)
+    system = System.started(tmp_path, new_settings(redis=watched.url), cleanup)
+    with system.traffic.flowing(), asking(system), falling_behind(watched.primary, watched.replica):
+        n_events = system.total("hybridcf_events_total")
+        eventually(lambda: system.total("hybridcf_events_total") > n_events + 500)
+        watched.sentinels[0].kill()
+        watched.primary.kill()
+        eventually(lambda: system.total("hybridcf_reloads_total") >= len(system.workers))
+    system.verify_compacted()
+
+    # In a planned failover the former primary goes on taking writes for some seconds, and they are lost.
+    watched.primary.start()
+    wait_until_in_step(watched.replica, watched.primary)
+    sentinel = watched.sentinels[1]
+    eventually(sentinel.can_fail_over)
+    with system.traffic.flowing(), asking(system):
+        sentinel.command("SENTINEL", "FAILOVER", "shop")
+        eventually(lambda: is_primary(watched.primary) and not is_primary(watched.replica))
     system.verify_compacted()

@@ -93,7 +93,10 @@ def test_a_worker_is_killed_at_a_step_of_a_batch(system, step):
     "step",
     [
         "before-commit",
-        *(pytest.param(step, marks=chaos_only) for step in ("after-commit", "before-trim", "after-trim")),
+        *(
+            pytest.param(step, marks=chaos_only)
+            for step in ("after-writing-a-chunk", "after-commit", "before-trim", "after-trim")
+        ),
     ],
 )
 def test_the_leader_is_killed_at_a_step_of_a_compaction(system, step):

@@ -2,7 +2,8 @@
 
 from worker.local.kafka import LocalKafka
 from worker.local.redis import LocalRedis
+from worker.local.redis_cluster import LocalRedisCluster
 from worker.local.server import LocalStackError, free_port
 from worker.local.stack import LocalStack, LocalWorker
 
-__all__ = ["LocalKafka", "LocalRedis", "LocalStack", "LocalStackError", "LocalWorker", "free_port"]
+__all__ = ["LocalKafka", "LocalRedis", "LocalRedisCluster", "LocalStack", "LocalStackError", "LocalWorker", "free_port"]

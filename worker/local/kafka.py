@@ -51,6 +51,10 @@ logger.started.level=INFO
 """
 
 
+def new_cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
 class LocalKafka(Server):
     """`properties` add to the broker's or replace them. `listeners` maps more protocols, such as SASL_SSL, to ports."""
 
@@ -64,8 +68,10 @@ class LocalKafka(Server):
         *,
         properties: Mapping[str, object] | None = None,
         listeners: Mapping[str, int] | None = None,
+        cluster_id: str = "",
     ) -> None:
         super().__init__(folder, port)
+        self.cluster_id = cluster_id
         self.properties = dict(properties or {})
         self.listeners = {"PLAINTEXT": self.port, **(listeners or {})}
 
@@ -98,7 +104,7 @@ class LocalKafka(Server):
         return READY_LINE in self.log_since_start()
 
     def _format(self, jvm: Sequence[str]) -> None:
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        cluster_id = self.cluster_id or new_cluster_id()
         command = [*jvm, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", "server.properties"]
         result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
         if result.returncode != 0:

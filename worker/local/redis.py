@@ -2,6 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from worker.local import programs
 from worker.local.server import LOOPBACK, Server
@@ -23,6 +28,14 @@ class LocalRedis(Server):
     @property
     def url(self) -> str:
         return f"redis://{LOOPBACK}:{self.port}/0"
+
+    def command(self, *words: object, **login: Any) -> Any:
+        """The server's reply as it comes, with no parsing. `login` holds options of redis-py, such as `password`."""
+        with Redis(
+            LOOPBACK, self.port, protocol=2, retry=Retry(NoBackoff(), 0), socket_timeout=None, **login
+        ) as client:
+            client.response_callbacks.clear()
+            return client.execute_command(*words)  # type: ignore[no-untyped-call]
 
     def prepare(self) -> Sequence[str]:
         options = {"bind": LOOPBACK, "port": self.port, **DURABLE, **self.options}

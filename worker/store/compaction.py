@@ -187,7 +187,7 @@ async def tend(store: Store) -> None:
 
 async def _needed_since(store: Store) -> float:
     """The earliest moment whose records may still be asked for. A single Redis goes back whole, and needs none."""
-    if await store.is_being_read():
+    if await store.redis.exists(store.keys.readers):
         return time.time() - READING_S
     return time.time() - REWIND_S if store.keys.n_parts > 1 else math.inf
 

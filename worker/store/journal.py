@@ -22,6 +22,8 @@ from worker.store.keys import Keys
 
 LEASE_S = 5
 _HOLD_S = 2
+# Losing its snapshot costs a reader all its work, so that outlasts a longer silence.
+_KEEP_SNAPSHOTS_S = 30
 _MIN_REDIS_VERSION = 7
 
 
@@ -227,18 +229,21 @@ class Store:
     @contextlib.asynccontextmanager
     async def reading(self) -> AsyncIterator[None]:
         """Asks the leader to put off compacting and trimming, and to keep snapshots. That spares a reader retries."""
-        finished = asyncio.Event()
+        keys, token, finished = [self.keys.reading, self.keys.readers], new_token(), asyncio.Event()
+        hold = functools.partial(self.run, scripts.HOLD, keys, token, _HOLD_S, _KEEP_SNAPSHOTS_S)
 
-        async def hold() -> None:
+        async def keep_holding() -> None:
             while not finished.is_set():
                 with contextlib.suppress(RedisError):
-                    await self.run(scripts.HOLD, [self.keys.reading], _HOLD_S * 1000)
+                    await hold()
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(finished.wait(), _HOLD_S / 8)
             with contextlib.suppress(RedisError):
-                await self.redis.delete(self.keys.reading)
+                await self.run(scripts.RELEASE, keys, token)
 
-        holding = asyncio.create_task(hold())
+        with contextlib.suppress(RedisError):  # An export can be read from a replica.
+            await hold()
+        holding = asyncio.create_task(keep_holding())
         try:
             yield
         finally:

@@ -34,6 +34,7 @@ class Keys:
         self.loads = self.named("loads")
         self.lease = self.named("lease")
         self.reading = self.named("reading")
+        self.readers = self.named("readers")
 
     def named(self, name: str) -> str:
         """A key that lies beside the head, so that one script can change both."""

@@ -255,9 +255,18 @@ redis.call('HDEL', KEYS[1], ARGV[1])
 if redis.call('GET', KEYS[2]) == ARGV[1] then redis.call('DEL', KEYS[2]) end
 """
 
-# KEYS: reading. ARGV: time to live in ms. A script, because a worker must be able to start on a full Redis.
+# KEYS: reading, readers. ARGV: a reader's token, each key's time to live in s.
+# It allows for a full Redis, because a worker must be able to start on one.
 HOLD = """#!lua flags=allow-oom
-redis.call('SET', KEYS[1], '', 'PX', ARGV[1])
+redis.call('SET', KEYS[1], '', 'EX', ARGV[2])
+redis.call('SADD', KEYS[2], ARGV[1])
+redis.call('EXPIRE', KEYS[2], ARGV[3])
+"""
+
+# KEYS: reading, readers. ARGV: a reader's token.
+RELEASE = """#!lua flags=allow-oom
+redis.call('DEL', KEYS[1])
+redis.call('SREM', KEYS[2], ARGV[1])
 """
 
 # KEYS: a list. ARGV: a text to put first, how many to keep.

@@ -2,7 +2,19 @@ import asyncio
 
 import pytest
 
+from worker.local import LocalRedisCluster
 from worker.store import Store
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with LocalRedisCluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def on_cluster(new_settings, cluster):
+    return new_settings(redis=cluster.url)
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 import pytest
 from redis import ReadOnlyError, RedisError
 
-from tests.failover import ReplicatedRedis, command
-from worker.local import LocalRedis, free_port
+from tests.failover import ReplicatedRedis
+from worker.local import LocalRedis
 from worker.runtime.waiting import holds_within
-from worker.store import Store, StoreError, explain, is_outage
+from worker.store import StoreError, explain, is_outage
 from worker.store.entries import Entry
 
 
@@ -43,7 +43,7 @@ async def error_of_a_write(store):
 )
 def test_trouble_that_can_pass_is_an_outage(run, own_redis, trouble):
     async def test(store):
-        command(own_redis, *(own_redis.port if word == "{own port}" else word for word in trouble))
+        own_redis.command(*(own_redis.port if word == "{own port}" else word for word in trouble))
         assert is_outage(await error_of_a_write(store))
 
     run(test)
@@ -51,8 +51,8 @@ def test_trouble_that_can_pass_is_an_outage(run, own_redis, trouble):
 
 def test_a_replica_without_its_primary_and_a_dead_redis_are_outages(run, own_redis):
     async def test(store):
-        command(own_redis, "CONFIG", "SET", "replica-serve-stale-data", "no")
-        command(own_redis, "REPLICAOF", "127.0.0.1", own_redis.port)
+        own_redis.command("CONFIG", "SET", "replica-serve-stale-data", "no")
+        own_redis.command("REPLICAOF", "127.0.0.1", own_redis.port)
         with pytest.raises(RedisError, match="MASTER") as raised:
             await store.head()
         assert is_outage(raised.value)
@@ -70,7 +70,7 @@ def test_a_busy_redis_is_an_outage(run, own_redis):
             except RedisError as error:
                 return "BUSY" in str(error) and is_outage(error)
 
-        command(own_redis, "CONFIG", "SET", "busy-reply-threshold", 10)
+        own_redis.command("CONFIG", "SET", "busy-reply-threshold", 10)
         endless = asyncio.create_task(store.redis.eval("while true do end", 0))
         assert await holds_within(60, is_refused)
         own_redis.kill()
@@ -90,7 +90,7 @@ def test_a_busy_redis_is_an_outage(run, own_redis):
 )
 def test_a_fault_that_cannot_pass_is_no_outage_and_names_its_cause(run, settings, own_redis, fault, advice):
     async def test(store):
-        command(own_redis, *fault)
+        own_redis.command(*fault)
         return await error_of_a_write(store)
 
     error = run(test)
@@ -99,27 +99,15 @@ def test_a_fault_that_cannot_pass_is_no_outage_and_names_its_cause(run, settings
         raise explain(settings, error)
 
 
-def test_a_redis_cluster_is_no_outage_and_is_named(settings, tmp_path):
-    async def test(settings):
-        async with Store(settings) as store:
-            return await error_of_a_write(store)
-
-    with LocalRedis(tmp_path / "cluster", options={"cluster-enabled": "yes", "cluster-port": free_port()}) as node:
-        command(node, "CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-        error = asyncio.run(test(dataclasses.replace(settings, redis=node.url)))
-    assert not is_outage(error)
-    assert "Begin HYBRIDCF_REDIS with redis+cluster://" in str(explain(settings, error))
-
-
 def test_a_user_without_info_is_told_so_and_the_documented_rights_suffice(run, settings, own_redis):
     async def test(store):
         return await store.append(Entry([])), await store.census("a", bid=True), await store.memory()
 
     limited = dataclasses.replace(settings, redis=own_redis.url.replace("//", "//worker:secret@"))
-    command(own_redis, "ACL", "SETUSER", "worker", "on", ">secret", "~shop:*", "+@all", "-@dangerous")
+    own_redis.command("ACL", "SETUSER", "worker", "on", ">secret", "~shop:*", "+@all", "-@dangerous")
     with pytest.raises(StoreError, match=r"may not run INFO.*\+info"):
         run(test, limited)
-    command(own_redis, "ACL", "SETUSER", "worker", "+info")
+    own_redis.command("ACL", "SETUSER", "worker", "+info")
     assert all(run(test, limited))
 
 
