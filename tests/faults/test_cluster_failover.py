@@ -16,11 +16,7 @@ pytestmark = chaos_only
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    options = {
-        "cluster-node-timeout": 3000,
-        "cluster-replica-validity-factor": 0,
-        "cluster-allow-replica-migration": "no",
-    }
+    options = {"cluster-node-timeout": 3000, "cluster-replica-validity-factor": 0}
     with LocalRedisCluster(tmp_path_factory.mktemp("cluster"), with_replicas=True, options=options) as cluster:
         yield cluster
 

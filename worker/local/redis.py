@@ -35,7 +35,7 @@ class LocalRedis(Server):
             LOOPBACK, self.port, protocol=2, retry=Retry(NoBackoff(), 0), socket_timeout=None, **login
         ) as client:
             client.response_callbacks.clear()
-            return client.execute_command(*words)  # type: ignore[no-untyped-call]
+            return client.execute_command(*words)
 
     def prepare(self) -> Sequence[str]:
         options = {"bind": LOOPBACK, "port": self.port, **DURABLE, **self.options}

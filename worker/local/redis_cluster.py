@@ -13,6 +13,8 @@ from worker.local.redis import LocalRedis
 from worker.local.server import LOOPBACK, POLL_S, START_TIMEOUT_S, LocalStackError, free_port
 
 N_SHARDS = 3
+# A node keeps its role, even when it gives away its last slot.
+CLUSTERED = {"cluster-enabled": "yes", "repl-diskless-sync-delay": 0, "cluster-allow-replica-migration": "no"}
 
 
 class LocalRedisCluster:
@@ -24,7 +26,7 @@ class LocalRedisCluster:
         self.nodes: list[LocalRedis] = []
         self._folder = folder
         self._with_replicas = with_replicas
-        self._options = {"cluster-enabled": "yes", "repl-diskless-sync-delay": 0, **(options or {})}
+        self._options = {**CLUSTERED, **(options or {})}
         self._cleanup = ExitStack()
 
     @property

@@ -11,6 +11,7 @@ from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
 from redis.backoff import NoBackoff
+from redis.cluster import PRIMARY
 
 from worker.settings import Settings, SettingsError, variable
 from worker.store.connection import is_outage
@@ -83,8 +84,18 @@ class _ClusterClient(RedisCluster):
                 raise error.__cause__.__context__ from None
             raise exceptions.ClusterError(str(error)) from None
 
+    def get_node(
+        self, host: str | None = None, port: int | None = None, node_name: str | None = None
+    ) -> ClusterNode | None:
+        """A new shard is not listed until it owns a slot, and redis-py cannot follow a key that has moved there."""
+        node = super().get_node(host, port, node_name)
+        if node is None and host and port:
+            node = ClusterNode(host, port, PRIMARY, **self.connection_kwargs)
+            self.nodes_manager.nodes_cache[node.name] = node
+        return node
+
     async def info_of_primaries(self, *sections: str) -> list[dict[str, Any]]:
-        await self.ping(target_nodes=self.RANDOM)  # The first command finds the nodes.
+        await self.ping(target_nodes=self.PRIMARIES)  # The first command finds the nodes.
         return [await self.info(*sections, target_nodes=node) for node in self.get_primaries()]
 
 

@@ -17,6 +17,8 @@ from worker.store.snapshot import Snapshot, fetch
 
 FIELDS = [b"%d" % n for n in range(300)]
 
+only_on_a_cluster = pytest.mark.parametrize("settings", ["cluster"], indirect=True)
+
 
 class KilledError(Exception):
     pass
@@ -173,7 +175,8 @@ def test_a_snapshot_lasts_while_it_is_read_and_former_values_then_leave(run, mon
 
 @pytest.mark.parametrize("n_kept", [0, 2])
 @pytest.mark.parametrize("shard", ["of the head", "another"])
-def test_when_one_shard_goes_back_all_do_and_so_do_the_offsets(run, on_cluster, cluster, shard, n_kept):
+@only_on_a_cluster
+def test_when_one_shard_goes_back_all_do_and_so_do_the_offsets(run, settings, cluster, shard, n_kept):
     async def test(store):
         dice, records = random.Random(1), {}
         for _ in range(n_kept):
@@ -188,7 +191,7 @@ def test_when_one_shard_goes_back_all_do_and_so_do_the_offsets(run, on_cluster, 
         lost = (await store.head()).last
         go_back()
         for step in (2, 3, 40):
-            async with Store(on_cluster) as killed:
+            async with Store(settings) as killed:
                 before_each_script(killed, dying_at(step))
                 await asyncio.gather(tend(killed), return_exceptions=True)
         await tend(store)
@@ -199,10 +202,11 @@ def test_when_one_shard_goes_back_all_do_and_so_do_the_offsets(run, on_cluster, 
         assert await compact(store, changes)
         assert await stored(store) == changed(records, changes)
 
-    run(test, on_cluster)
+    run(test)
 
 
-def test_a_shard_that_loses_part_of_a_compaction_before_its_commit_stops_it(run, on_cluster, cluster):
+@only_on_a_cluster
+def test_a_shard_that_loses_part_of_a_compaction_before_its_commit_stops_it(run, settings, cluster):
     async def test(store):
         async def lose_the_writes(script):
             if script == scripts.DISCARD and not losses:
@@ -214,10 +218,11 @@ def test_a_shard_that_loses_part_of_a_compaction_before_its_commit_stops_it(run,
         assert not await compact(store, dict.fromkeys(FIELDS, b"after"))
         assert await stored(store) == before
 
-    run(test, on_cluster)
+    run(test)
 
 
-def test_a_shard_that_has_lost_too_much_is_waited_for_and_nothing_is_changed(run, on_cluster, cluster, monkeypatch):
+@only_on_a_cluster
+def test_a_shard_that_has_lost_too_much_is_waited_for_and_nothing_is_changed(run, settings, cluster, monkeypatch):
     async def test(store):
         key = key_apart_from_head(store, cluster)
         empty = await copy_of_shard(store, cluster, key)
@@ -235,16 +240,17 @@ def test_a_shard_that_has_lost_too_much_is_waited_for_and_nothing_is_changed(run
         assert await stored(store) == records
 
     monkeypatch.setattr(compaction, "REWIND_S", 0)
-    run(test, on_cluster)
+    run(test)
 
 
-def test_a_hash_that_moves_to_another_shard_while_it_is_scanned_is_read_whole(run, on_cluster, cluster):
+@only_on_a_cluster
+def test_a_hash_that_moves_to_another_shard_while_it_is_scanned_is_read_whole(run, settings, cluster):
     async def test(store):
         async def move_before_the_second_page(script):
             pages.append(script)
             if len(pages) == 2:
                 source = shard_of(cluster, key)[0]
-                move_slot(cluster, key, next(node for node in cluster.nodes if node is not source))
+                move_slot(cluster, key, next(node for node in cluster.nodes[:2] if node is not source))
 
         key, pages = store.keys.holding("sleepers", b"0"), []
         bucket = int(key.rpartition(":")[2])
@@ -254,10 +260,28 @@ def test_a_hash_that_moves_to_another_shard_while_it_is_scanned_is_read_whole(ru
         before_each_script(store, move_before_the_second_page)
         assert await Snapshot(store, await store.head()).bucket("sleepers", bucket) == records
 
-    run(test, on_cluster)
+    run(test)
 
 
-def test_a_single_redis_that_lacks_its_generations_is_damaged_and_is_not_rewound(run, new_settings):
+@only_on_a_cluster
+def test_a_key_is_followed_to_a_new_shard_that_owns_no_slot_yet(run, settings, cluster):
+    async def test(store):
+        head, source, newcomer = await store.head(), shard_of(cluster, store.keys.head)[0], cluster.add_node()
+        cluster.wait_until_whole()
+        loop, found = asyncio.get_running_loop(), []
+
+        def read_head():
+            found.append(asyncio.run_coroutine_threadsafe(store.head(), loop).result())
+
+        await asyncio.to_thread(move_slot, cluster, store.keys.head, newcomer, read_head)
+        move_slot(cluster, store.keys.head, source)
+        assert found == [head]
+
+    run(test)
+
+
+@pytest.mark.parametrize("settings", ["single"], indirect=True)
+def test_a_single_redis_that_lacks_its_generations_is_damaged_and_is_not_rewound(run):
     async def test(store):
         await compact(store, {b"0": b"kept"})
         await store.redis.delete(store.keys.named("generations"))
@@ -265,4 +289,4 @@ def test_a_single_redis_that_lacks_its_generations_is_damaged_and_is_not_rewound
             await tend(store)
         assert await store.table("users") == {b"0": b"kept"}
 
-    run(test, new_settings())
+    run(test)

@@ -54,7 +54,7 @@ def test_a_worker_and_the_commands_on_a_cluster(on_cluster, cluster, tmp_path, c
             assert json.loads(client.hget(key("profiles", "u7"), "u7"))["n_ratings"] == 1
             output_of("weights", "rollback", "adaptive", "--to", 0, settings=on_cluster)
             eventually(lambda: not client.exists(f"{on_cluster.namespace}:{{{on_cluster.namespace}}}:journal"))
-        assert all(node.command("KEYS", f"{on_cluster.namespace}:*:users") for node in cluster.nodes)
+        assert all(node.command("KEYS", f"{on_cluster.namespace}:*:users") for node in cluster.nodes[:3])
 
         index = client.hget(key("user-index", "u7"), "u7").decode()
         client.hset(key("users", index), index, "cut")
