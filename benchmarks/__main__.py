@@ -17,6 +17,7 @@ def runs(data: list[str], papers_data: list[str]) -> dict[str, list[str]]:
         "large-service": ["service", "--generated", LARGE],
         "sources": ["sources", *data],
         "scaling": ["scaling", *data],
+        "cluster": ["cluster", *data],
         "peers": ["peers", *data],
         "papers": ["papers", *papers_data],
         "engine": ["engine"],

@@ -74,13 +74,15 @@ class Requests:
 class Deployment:
     """The workers of one namespace."""
 
-    def __init__(self, stack: LocalStack, settings: Settings, n_workers: int, cleanup: ExitStack) -> None:
+    def __init__(
+        self, stack: LocalStack, settings: Settings, n_workers: int, cleanup: ExitStack, redis: Redis | None = None
+    ) -> None:
         self.settings, self._keys = settings, Keys(settings)
         self.workers = [
             cleanup.enter_context(LocalWorker(stack.folder / f"{settings.namespace}-{n}", _on_free_port(settings)))
             for n in range(n_workers)
         ]
-        self.redis = cleanup.enter_context(Redis.from_url(settings.redis))
+        self.redis = cleanup.enter_context(redis or Redis.from_url(settings.redis))
         self.asker = cleanup.enter_context(closing(Asker(settings)))
 
     def build_up(self, records: Iterable[Record]) -> None:

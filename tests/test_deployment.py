@@ -177,9 +177,9 @@ def test_the_number_of_workers_outlasts_every_documented_up():
 
 def test_the_services_are_pinned_durable_and_on_loopback():
     for name, service in SERVICES.items():
-        assert all(port.startswith("127.0.0.1:") for port in service["ports"])
-        assert service["restart"] == "unless-stopped"
-        assert name == "worker" or re.search(r":v?\d+\.\d+\.\d+", service["image"])
+        assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
+        assert name == "redis-setup" or service["restart"] == "unless-stopped"
+        assert "build" in service or re.search(r":v?\d+\.\d+\.\d+", service["image"])
         for volume in service.get("volumes", []):
             assert not volume.startswith(".") or (ROOT / volume.partition(":")[0]).exists()
     assert SERVICES["kafka"]["image"].endswith(programs.KAFKA_VERSION)

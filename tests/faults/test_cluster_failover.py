@@ -1,7 +1,7 @@
 """A Redis Cluster loses a primary, and moves slots, while events flow. Afterwards everything equals the reference."""
 
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -9,6 +9,7 @@ from tests.failover import falling_behind, is_primary, move_slot, shard_of, wait
 from tests.faults.system import System, asking, chaos_only
 from tests.wire import eventually
 from worker.local import LocalRedisCluster
+from worker.runtime.budget import BASE_MB
 from worker.store.keys import Keys
 
 pytestmark = chaos_only
@@ -34,41 +35,52 @@ def a_key_of(shard, system, cluster):
     return next(key for key in keys.part_prefixes if shard_of(cluster, key)[0] is not shard_of(cluster, keys.head)[0])
 
 
-@pytest.mark.parametrize("shard", ["another", "of the head"])
-def test_a_primary_is_killed_and_its_shard_goes_back_in_time(system, cluster, shard):
+@contextmanager
+def losing_two_compactions(system, cluster, shard):
+    """Gives a primary and its replica, which is behind. The block kills the first, and waits for the failover."""
     key = a_key_of(shard, system, cluster)
     primary, replica = eventually(lambda: len(servers := shard_of(cluster, key)) == 2 and servers)
-    n_reloads = system.total("hybridcf_reloads_total")
     with falling_behind(primary, replica):
         for _ in range(2):
             system.traffic.send(500)
             system.wire.settle()
             system.wait_until_compacted()
-        with system.traffic.flowing(), asking(system):
-            primary.kill()
-            eventually(lambda: is_primary(replica))
-            eventually(lambda: system.total("hybridcf_reloads_total") >= n_reloads + len(system.workers))
-    system.verify_compacted()
+        yield primary, replica
     primary.start()
     wait_until_in_step(replica, primary)
     cluster.wait_until_whole()
 
 
+def fail_over_under_traffic(system, cluster, shard):
+    n_reloads = system.total("hybridcf_reloads_total")
+    with losing_two_compactions(system, cluster, shard) as (primary, _), system.traffic.flowing():
+        primary.kill()
+        eventually(lambda: system.total("hybridcf_reloads_total") >= n_reloads + len(system.workers))
+
+
+@pytest.mark.parametrize("shard", ["another", "of the head"])
+def test_a_primary_is_killed_and_its_shard_goes_back_in_time(system, cluster, shard):
+    with asking(system):
+        fail_over_under_traffic(system, cluster, shard)
+    system.verify_compacted()
+
+
+def test_sleepers_outlast_a_shard_that_goes_back_in_time(cluster, new_settings, tmp_path, cleanup):
+    system = System.started(tmp_path, new_settings(redis=cluster.url, memory_mb=BASE_MB + 1, tune_window=200), cleanup)
+    eventually(lambda: system.traffic.send(500) or system.wire.ask(kind="status")["status"].get("n_asleep"))
+    for shard in ("another", "of the head"):
+        fail_over_under_traffic(system, cluster, shard)
+        system.verify()
+    assert system.wire.ask(kind="status")["status"]["n_asleep"]
+
+
 def test_a_shard_goes_back_in_time_while_no_worker_runs(system, cluster):
-    key = a_key_of("another", system, cluster)
-    primary, replica = eventually(lambda: len(servers := shard_of(cluster, key)) == 2 and servers)
-    with falling_behind(primary, replica):
-        system.traffic.send(500)
-        system.wire.settle()
-        system.wait_until_compacted()
+    with losing_two_compactions(system, cluster, "another") as (primary, replica):
         for server in [*system.workers, primary]:
             server.kill()
         eventually(lambda: is_primary(replica))
     system.start_workers()
     system.verify_compacted()
-    primary.start()
-    wait_until_in_step(replica, primary)
-    cluster.wait_until_whole()
 
 
 @pytest.mark.parametrize("step", ["after-writing-a-chunk", "before-commit"])

@@ -13,7 +13,7 @@ from worker.tuning.commands import with_store
 
 pytestmark = chaos_only
 
-# Longer than a session, a lease, a stall, and every timeout of a single call.
+# Longer than a session, a lease, and any step's wait for a silent server.
 SILENCE_S = 25
 
 
@@ -41,7 +41,7 @@ def proxies(proxied_kafka, redis, cleanup):
 @pytest.fixture
 def system(new_settings, proxies, tmp_path, cleanup):
     """The first worker leads, and reaches both servers through the proxies."""
-    system = System(tmp_path, new_settings(), cleanup)
+    system = System(tmp_path, new_settings(stall_timeout_s=SILENCE_S), cleanup)
     through = {"kafka": f"127.0.0.1:{proxies['kafka'].port}", "redis": f"redis://127.0.0.1:{proxies['redis'].port}"}
     system.add_worker(SabotagedWorker, **through).start()
     eventually(lambda: with_store(system.settings, Store.census).leader)
