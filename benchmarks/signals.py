@@ -12,7 +12,10 @@ import numpy as np
 from benchmarks.measuring import data_argument, engine_with
 from hybridcf.models.adaptive.ranking.cases import Replay, draw_prompts
 from hybridcf.models.adaptive.ranking.fitting import Rivals, polish, search
+from hybridcf.models.adaptive.ranking.formula import Formula
 from hybridcf.models.adaptive.ranking.genes import GENES, UNTUNED, gene_matrix, strengths_in
+from hybridcf.models.adaptive.ranking.learning import learn
+from hybridcf.models.adaptive.ranking.network import NO_NETWORK
 from hybridcf.models.adaptive.ranking.signals import SIGNALS, SOURCES
 from hybridcf.models.adaptive.ranking.tuning import judge
 from hybridcf.tuning.window import DEFAULT_SIZE, TuningWindow
@@ -34,26 +37,30 @@ def main() -> None:
 def compare(window: TuningWindow, prompts: list, rng: np.random.Generator) -> None:
     replay, strengths = Replay(window), strengths_in({}, window.live.kinds)
     n_fitted = int(FITTED_SHARE * len(prompts))
-    rivals = Rivals(sum(len(prompt.targets) for prompt in prompts), UNTUNED, True, rng)
+    rivals = Rivals(sum(len(prompt.targets) for prompt in prompts), Formula(gene_matrix(UNTUNED)), True, rng)
     for case in replay.cases(prompts[:n_fitted], strengths):
         rivals.add(case)
     fitting = rivals.fitting()
     fitted = search(fitting, UNTUNED, UNTUNED, rng, math.inf)[0]
     in_use = [SIGNALS[row] for row in fitting.rows]
 
-    def without(left_out: list) -> np.ndarray:
+    def without(left_out: list, has_network: bool = True) -> Formula:
         kept = np.array([signal not in left_out for signal in in_use])
-        genes = polish(fitting._replace(leads=fitting.leads * kept[:, None]), fitted, UNTUNED, math.inf)[0]
-        return gene_matrix(genes * [gene.signal not in left_out for gene in GENES])
+        rest = fitting._replace(values=fitting.values.compress(kept, axis=1), rows=fitting.rows[kept])
+        genes = polish(rest, fitted, UNTUNED, math.inf)[0]
+        network = learn(rest, gene_matrix(genes), np.random.default_rng(0), math.inf) if has_network else NO_NETWORK
+        genes = polish(rest.beside(network), genes, UNTUNED, math.inf)[0]
+        return Formula(gene_matrix(genes * [gene.signal not in left_out for gene in GENES]), network)
 
     by_source = {f"all {name}": [signal for signal in in_use if signal.source == name] for name in SOURCES}
     omissions = {"nothing": []} | {name: own for name, own in by_source.items() if own}
     omissions |= {signal.name: [signal] for signal in in_use}
-    matrices = {name: without(left_out) for name, left_out in omissions.items()} | {"tuning": gene_matrix(UNTUNED)}
-    verdicts = {name: [] for name in matrices}
+    formulas = {name: without(left_out) for name, left_out in omissions.items()}
+    formulas |= {"the network": without([], has_network=False), "tuning": Formula(gene_matrix(UNTUNED))}
+    verdicts = {name: [] for name in formulas}
     for case in replay.cases(prompts[n_fitted:], strengths):
-        for name, matrix in matrices.items():
-            verdicts[name] += judge(case, case.table, matrix)
+        for name, formula in formulas.items():
+            verdicts[name] += judge(case, case.table, formula)
     means = {name: np.nanmean(own, axis=0) for name, own in verdicts.items()}
     whole_loss, whole_ndcg = means.pop("nothing")
     print(f"With every signal, nDCG@10 {whole_ndcg:.4f} and loss {whole_loss:.4f}")

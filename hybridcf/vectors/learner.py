@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hybridcf.kernels.adam import Adam
 from hybridcf.kernels.compile import Floats, Indices, vector_kernel
 from hybridcf.state.vectors import Layers
 from hybridcf.vectors.network import N_INPUTS, N_QUERIES, N_SUMS, STEP_WEIGHTS, WIDTH, sum_up
@@ -20,7 +21,6 @@ LATER_WEIGHT = 0.5  # of the later item's loss, where the next item's is 1
 FLATTEN = 0.75  # Rivals are drawn by this power of their popularity.
 # A penalty on the squared logarithm of the chances' total keeps that near 1, so that serving need not add them up.
 NORMALISING = 0.05
-_MOMENTUM, _MEMORY = 0.9, 0.99  # of Adam
 _LARGEST_LOGIT = 30.0
 _LEAST_SQUARES = 1e-3
 _N_MASKS = 4096
@@ -51,9 +51,8 @@ class Learner:
         self._stands_for = np.log(popularity / -np.expm1(N_RIVALS * np.log1p(-chances))).astype(np.float32)
         self._slopes = np.zeros_like(vectors)
         self._slot = np.zeros(len(vectors), np.int32)
-        self._moments = [(np.zeros_like(layer), np.zeros_like(layer)) for layer in layers]
+        self._adam = Adam(layers)
         self._masks = ((rng.random((_N_MASKS, N_INPUTS)) >= DROPOUT) / (1 - DROPOUT)).astype(np.float32)
-        self._n_steps = 0
 
     def step(self, histories: Indices, targets: Indices, rate: float, shrinkage: float) -> None:
         """Learn from one batch, at this share of the full rates. `shrinkage` pulls what it reads towards 0."""
@@ -83,13 +82,11 @@ class Learner:
         touched = np.concatenate((rivals, right, histories[histories >= 0]))
         _adagrad(vectors, self._slopes, self._squares, touched, self._slot, rate * VECTOR_RATE, shrinkage)
 
-        self._n_steps += 1
-        warmed = np.sqrt(1 - _MEMORY**self._n_steps)
         slopes = inputs.T @ of_queries, inputs.T @ of_hidden, hidden.T @ of_queries, of_queries.sum(0, keepdims=True)
-        for layer, slope, moments in zip(layers, slopes, self._moments, strict=True):
+        for layer in layers:
             # Without this pull, each further round would leave the network more sure of itself.
             np.multiply(layer, np.float32(1 - rate * LAYER_RATE * shrinkage), out=layer)
-            _adam(layer, slope, *moments, rate * warmed * LAYER_RATE)
+        self._adam.step(slopes, rate * LAYER_RATE)
 
 
 def forward(vectors: Floats, layers: Layers, histories: Indices, mask: Floats | float = 1.0) -> Pass:
@@ -178,12 +175,3 @@ def _adagrad(
                 slopes[row, k] = 0
     for row in touched:
         is_done[row] = 0
-
-
-@vector_kernel
-def _adam(layer: Floats, slope: Floats, mean: Floats, square: Floats, rate: float) -> None:
-    for i in range(layer.shape[0]):
-        for k in range(layer.shape[1]):
-            mean[i, k] += np.float32(1 - _MOMENTUM) * (slope[i, k] - mean[i, k])
-            square[i, k] += np.float32(1 - _MEMORY) * (slope[i, k] * slope[i, k] - square[i, k])
-            layer[i, k] -= np.float32(rate) * mean[i, k] / np.sqrt(square[i, k] + np.float32(1e-12))

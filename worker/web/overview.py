@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from redis import RedisError
 
 from hybridcf.engine import Engine
+from hybridcf.messages.rounds import Weights
+from hybridcf.models.adaptive.ranking.network import is_of_network
 from hybridcf.placements.figures import by_placement
 from worker.kafka.topics import qualified
 from worker.monitoring import metrics
@@ -28,8 +30,9 @@ Found = TypeVar("Found")
 
 _STARTED = time.time()
 _PATIENCE_S = 2
-# The dashboard reads this many rounds and versions every second, and each may hold hundreds of weights.
-_N_SHOWN = 30
+_N_SHOWN = 30  # rounds, and versions
+# Each may hold thousands of weights, and the dashboard asks every second. So they are read only when one is new.
+_histories: dict[tuple[float, ...], dict[str, Any]] = {}  # by the times of the latest round and version
 
 
 async def update_gauges(node: Worker) -> None:
@@ -100,12 +103,13 @@ async def overview(node: Worker) -> dict[str, Any]:
 
 def _weights(engine: Engine, model: str) -> dict[str, Any]:
     live = engine.weights(model)
+    weights = _readable(live.values)
     return {
         "version": live.version,
-        "weights": live.values,
+        "weights": weights,
         "defaults": engine.default_weights(model),
         "descriptions": engine.descriptions(model),
-        "headings": {name: weight_heading(name) for name in live.values} if model == "adaptive" else {},
+        "headings": {name: weight_heading(name) for name in weights} if model == "adaptive" else {},
     }
 
 
@@ -116,12 +120,27 @@ async def unless_away(reading: Awaitable[Found]) -> Found | None:
         return None
 
 
+def _readable(weights: Weights) -> Weights:
+    return {name: value for name, value in weights.items() if not is_of_network(name)}
+
+
 async def _tuning(store: Store) -> dict[str, Any]:
-    rounds = await round_history(store, _N_SHOWN)
-    return {
+    rounds, versions = await round_history(store, 1), await weight_history(store, 1)
+    latest = (*(stored.time for stored in rounds), *(stored.time for stored in versions))
+    if (history := _histories.get(latest)) is None:
+        history = await _history(store)
+        _histories.clear()
+        _histories[latest] = history
+    return history | {
         "running_since": (await read_schedule(store)).running_since,
         "pinned": [model for model, live in (await live_weights(store)).items() if live.pinned],
-        "versions": await weight_history(store, _N_SHOWN),
+    }
+
+
+async def _history(store: Store) -> dict[str, Any]:
+    rounds, versions = await round_history(store, _N_SHOWN), await weight_history(store, _N_SHOWN)
+    return {
+        "versions": [replace(stored, weights=_readable(stored.weights)) for stored in versions],
         "rounds": [replace(stored, round=replace(stored.round, weights={})) for stored in rounds],
         "figures": {name: figure_in_words(name) for stored in rounds for name in stored.round.metrics.new},
         "searches": {name: search_in_words(name) for stored in rounds for name in stored.round.convergence},

@@ -8,7 +8,9 @@ import numpy as np
 from hybridcf.kernels.compile import Doubles, Floats, Indices
 from hybridcf.messages.rounds import Round, Weights
 from hybridcf.models.adaptive.ranking import genes
+from hybridcf.models.adaptive.ranking.formula import Formula
 from hybridcf.models.adaptive.ranking.head import BySignals, RankingHead
+from hybridcf.models.adaptive.ranking.network import is_of_network
 from hybridcf.models.adaptive.ranking.tuning import tune_ranking
 from hybridcf.models.adaptive.rating.head import RatingHead
 from hybridcf.models.asker import Asker, Subject
@@ -40,17 +42,19 @@ class AdaptiveModel(Model):
         return RatingHead.DESCRIPTIONS | genes.descriptions(self.weights, self.state.kinds)
 
     def set_weights(self, weights: Weights) -> None:
-        """The genes of other questions than the first, and of strengths, are kept where they are given."""
+        """The genes of other questions than the first, the strengths and the networks are kept where they are given."""
         super().set_weights(weights)
         optional = {gene.name(question) for question in genes.questions_in(weights) for gene in genes.GENES}
         self.weights |= {
-            name: value for name, value in weights.items() if name in optional or name.startswith(genes.STRENGTH)
+            name: value
+            for name, value in weights.items()
+            if name in optional or name.startswith(genes.STRENGTH) or is_of_network(name)
         }
         self.rating = copy.copy(self.rating)  # A model from `using` must not change the head that it shares.
         self.rating.set_weights(self.weights)
         self._questions = set(genes.questions_in(self.weights))
-        # Both parts also depend on which events have been declared, so their number is in the key.
-        self._prepared: dict[tuple[str, int], tuple[Doubles, Floats]] = {}
+        # They also depend on which events have been declared, so their number is in the key.
+        self._prepared: dict[tuple[str, int], tuple[Formula, Floats, bool]] = {}
 
     def predict(self, subject: Subject, items: Indices, now: float) -> Doubles:
         return self.rating.predict(subject, items, now)
@@ -64,8 +68,8 @@ class AdaptiveModel(Model):
         if asker.goal is not None and (asker.lists_seen or genes.GOAL + asker.goal in self._questions):
             question = genes.GOAL + asker.goal
         if (key := (question, len(kinds.declared))) not in self._prepared:
-            matrix = genes.gene_matrix(genes.genes_in(self.weights, question, kinds))
-            self._prepared[key] = matrix, genes.strengths_in(self.weights, kinds)
+            formula = Formula.of(self.weights, question, kinds)
+            self._prepared[key] = formula, genes.strengths_in(self.weights, kinds), formula.reads_vectors
         return BySignals(self.ranking, asker, *self._prepared[key])
 
     def tune(self, window: TuningWindow, rng: np.random.Generator, deadline: float) -> Round:
@@ -89,7 +93,7 @@ class AdaptiveModel(Model):
         outcome.weights = self.default_weights() | self.weights
         for head, result in results.items():
             if result.won:
-                outcome.weights |= result.weights
+                outcome.weights = genes.replaced(outcome.weights, result.weights)
             # The figures describe the weights that the round ends with, unless it changes none.
             outcome.metrics.new |= result.metrics.new if result.won or not winners else result.metrics.replaced
             outcome.metrics.replaced |= result.metrics.replaced

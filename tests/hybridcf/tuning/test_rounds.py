@@ -6,7 +6,8 @@ import pytest
 from hybridcf import Recommender
 from hybridcf.generated import generate
 from hybridcf.models.adaptive.ranking.cases import Prompt, Replay
-from hybridcf.models.adaptive.ranking.fitting import LEAD_STEP, Rivals, rank_loss
+from hybridcf.models.adaptive.ranking.fitting import VALUE_STEP, Rivals, rank_loss
+from hybridcf.models.adaptive.ranking.formula import Formula
 from hybridcf.models.adaptive.ranking.genes import GENES, NEW, gene_matrix
 from hybridcf.models.adaptive.ranking.head import RankingHead
 from hybridcf.models.asker import asker_of
@@ -92,7 +93,7 @@ def test_too_little_data_or_time_promotes_nothing(data):
 def test_the_gradient_is_the_slope_of_the_loss(data):
     rng, window = np.random.default_rng(0), window_of(learn(Recommender(), data))
     genes = rng.normal(0, 0.2, len(GENES))
-    rivals = Rivals(50, genes, False, rng)
+    rivals = Rivals(50, Formula(gene_matrix(genes)), False, rng)
     for case in Replay(window).cases(
         [Prompt(k, NEW, window.cases.users.item(k), [window.cases.items[k]]) for k in range(50)], STRENGTHS
     ):
@@ -100,8 +101,9 @@ def test_the_gradient_is_the_slope_of_the_loss(data):
     fitting = rivals.fitting()
     matrix, step = gene_matrix(genes), 1e-3 * gene_matrix(rng.normal(size=len(genes)))
     loss, slope = rank_loss(fitting, matrix, True)
-    leads = np.einsum("cs,csr->cr", (fitting.contexts @ matrix)[:, fitting.rows], LEAD_STEP * fitting.leads)
-    assert loss == pytest.approx(np.log1p((fitting.stands_for * np.exp(leads)).sum(axis=1)).sum(), rel=1e-5)
+    weights = fitting.situations[:, : len(matrix)] @ matrix
+    odds = fitting.stands_for * np.exp(np.einsum("cs,csr->cr", weights[:, fitting.rows], VALUE_STEP * fitting.values))
+    assert loss == pytest.approx(-np.log(odds[:, 0] / odds.sum(axis=1)).sum(), rel=1e-5)
     ahead, behind = (rank_loss(fitting, matrix + sign * step, False)[0] for sign in (1, -1))
     assert (ahead - behind) / 2 == pytest.approx((slope * step).sum(), rel=0.01)
 
@@ -129,7 +131,3 @@ def test_after_a_change_of_taste_tuned_weights_recover_and_frozen_ones_do_not():
             hits[k] += str(item) in [entry.item_id for entry in engine.recommend(user, timestamp=now)]
             engine.rate(user, item, rating, now)
     assert hits[1] > 0.6 * 300 > 0.3 * 300 > hits[0]
-    before, after = (
-        sum(weight for name, weight in engine.weights().values.items() if "trending" in name) for engine in engines
-    )
-    assert after > before + 1

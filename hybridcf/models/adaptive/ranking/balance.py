@@ -10,14 +10,18 @@ in which no dislike attracts its lookalikes. In a shop, halving the sameness cos
 really follows a few items, as with news, it costs much, and the lists stay alike.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Longs, kernel
 from hybridcf.models.adaptive.ranking.cases import DISLIKED, LATER, LIKED, Case
-from hybridcf.models.adaptive.ranking.genes import CONTEXTS, NEW, gene_matrix, genes_of
+from hybridcf.models.adaptive.ranking.formula import Formula
+from hybridcf.models.adaptive.ranking.genes import NEW, gene_matrix, genes_of
+from hybridcf.models.adaptive.ranking.network import Network
 from hybridcf.models.adaptive.ranking.signals import ROW, SIGNALS
+from hybridcf.models.adaptive.ranking.situation import CONTEXTS, FACT
 from hybridcf.tuning.genetic import evolve
 
 LIST_LENGTH = 10
@@ -28,13 +32,12 @@ MOST_ATTRACTION = 0.2  # A dislike may bring this share of the lookalikes that a
 REGULAR_FROM = 3  # events; sameness is measured among those who have so many
 _FEW_LOOKALIKES = 3  # in a list
 _MOST_NEXT_CASES = 4000
-_STEP_COST = 0.001  # It keeps the search from following noise.
+_STEP_COST = 0.0025  # It keeps the search from following noise.
 _GAINS = 1 / np.log2(np.arange(LIST_LENGTH) + 2)
 
 _UNSEEN_ROWS = np.array([not signal.of_seen for signal in SIGNALS])
-_BURSTS = np.isin(ROW._fields, ["trending_burst", "trending_now", "pace", "age", "age_habit"])
+_BURSTS = np.isin(ROW._fields, ["trending_burst", "trending_now", "just_chosen", "pace", "age", "age_habit"])
 _FASHIONS = np.isin(ROW._fields, ["trending_liked", "trending_long", "popularity", "popularity_squared", "quality"])
-_ALWAYS, _SAME_DAY, _SHORT_HISTORY = map(list(CONTEXTS).index, ("", ".same_day", ".short_history"))
 
 
 class Figures(NamedTuple):
@@ -63,7 +66,7 @@ class Trial:
 
     def __init__(self) -> None:
         self._tables: list[np.ndarray] = []
-        self._contexts: list[Doubles] = []
+        self._situations: list[Doubles] = []
         self._items: list[Indices] = []
         self._is_right: list[Bools] = []  # by candidate; for a like or a dislike, whether it is a lookalike
         self._cases: list[tuple[str, int, int, bool]] = []  # question, place, right items, whether of a regular
@@ -72,24 +75,27 @@ class Trial:
         question, place = case.prompt.question, case.prompt.place
         is_right = table[ROW.corated] > 0 if question in (LIKED, DISLIKED) else np.isin(case.items, case.prompt.targets)
         self._tables.append(table[_UNSEEN_ROWS].astype(np.float16))
-        self._contexts.append(case.context)
+        self._situations.append(case.situation)
         self._items.append(case.items)
         self._is_right.append(is_right)
         self._cases.append((question, place, len(case.prompt.targets), len(case.asker.steps.items) >= REGULAR_FROM))
 
-    def judge(self, matrices: list[Doubles]) -> "Judge":
-        weights = np.array(matrices, np.float32)[:, :, _UNSEEN_ROWS]
-        scores = [
-            context.astype(np.float32) @ weights @ table.astype(np.float32)
-            for context, table in zip(self._contexts, self._tables, strict=True)
-        ]
+    def judge(self, formula: Formula, directions: Sequence[Doubles] = ()) -> "Judge":
+        """`directions` are matrices that may be added to the formula's."""
+        weights = np.array([formula.matrix, *directions], np.float32)[:, :, _UNSEEN_ROWS]
+        network = formula.network._replace(of_signals=formula.network.of_signals.compress(_UNSEEN_ROWS, axis=1))
+        scores = []
+        for situation, halves in zip(self._situations, self._tables, strict=True):
+            table = halves.astype(np.float32)
+            scores.append(situation[: len(CONTEXTS)].astype(np.float32) @ weights @ table)
+            scores[-1][0] += network.scores(table, situation)
         starts = np.cumsum([0, *map(len, self._items)])
         cases = np.array(self._cases, [("question", "O"), ("place", "i8"), ("n_right", "i8"), ("is_regular", "?")])
         return Judge(np.hstack(scores), starts, np.concatenate(self._items), np.concatenate(self._is_right), cases)
 
 
 class Judge:
-    """Gives the figures of any weighted sum of the matrices that it was made for."""
+    """Gives the figures of a formula, after any steps in the directions that it was made for."""
 
     def __init__(self, scores: Floats, starts: Longs, items: Indices, is_right: Bools, cases: np.ndarray) -> None:
         self._scores, self._starts = scores, starts
@@ -100,8 +106,8 @@ class Judge:
         regulars = self._of[LATER] & cases["is_regular"]
         self._mailings = [regulars & (cases["place"] == place) for place in np.unique(cases["place"][regulars])]
 
-    def figures(self, shares: Doubles) -> Figures:
-        top = _tops(shares.astype(np.float32) @ self._scores, self._starts)
+    def figures(self, *steps: float) -> Figures:
+        top = _tops(np.array([1, *steps], np.float32) @ self._scores, self._starts)
         hits = self._is_right[top]
         gains = hits @ _GAINS / self._ideal
         ndcg, later = (gains[self._of[name]].mean() if self._of[name].any() else np.nan for name in (NEW, LATER))
@@ -127,29 +133,32 @@ def keeps(n_next_cases: int) -> int:
 
 
 def balance(
-    trial: Trial, for_next: Doubles, for_both: Doubles, rng: np.random.Generator, deadline: float
+    trial: Trial, network: Network, for_next: Doubles, for_both: Doubles, rng: np.random.Generator, deadline: float
 ) -> tuple[Doubles, list[float]]:
     """The genes of highest merit, given those fitted to the next event alone and to both questions, and the curve."""
     start = gene_matrix(for_next)
-    directions = [gene_matrix(for_both) - start]
+    towards_both = gene_matrix(for_both) - start
+    directions = [towards_both]
     for crowd in (_BURSTS, _FASHIONS):
         less_when_away = np.zeros_like(start)
-        when_away = (start[_ALWAYS] + start[_SHORT_HISTORY] / 2) * crowd
-        less_when_away[_ALWAYS], less_when_away[_SAME_DAY] = -when_away, when_away
+        when_away = (start[FACT.always] + start[FACT.short_history] / 2) * crowd
+        less_when_away[FACT.always], less_when_away[FACT.same_day] = -when_away, when_away
         directions += [-start * crowd, less_when_away]
     # On some sites, those who come back after long want what most people have wanted.
     classics_when_away = np.zeros_like(start)
-    classics_when_away[_ALWAYS, ROW.trending_long], classics_when_away[_SAME_DAY, ROW.trending_long] = 1.5, -1.5
+    classics_when_away[FACT.always, ROW.trending_long], classics_when_away[FACT.same_day, ROW.trending_long] = 1.5, -1.5
     directions.append(classics_when_away)
     stronger_dislikes = np.zeros_like(start)
-    stronger_dislikes[_ALWAYS, ROW.disliked_source] = -4.0
+    stronger_dislikes[FACT.always, ROW.disliked_source] = -4.0
     directions.append(stronger_dislikes)
-    judge = trial.judge([start, *directions])
+    # Unless the cases speak clearly for something else, the search stays at the genes that fit both questions.
+    usual = np.array([direction is towards_both for direction in directions], float)
+    judge = trial.judge(Formula(start, network), directions)
 
     def loss(steps: Doubles) -> float:
-        figures = judge.figures(np.append(1, steps))
+        figures = judge.figures(*steps)
         excess = figures.attraction - MOST_ATTRACTION / 3  # The rest is a margin for the held-out cases.
-        return -figures.merit + _STEP_COST * float(steps @ steps) + (1 + excess if excess > 0 else 0)
+        return -figures.merit + _STEP_COST * float(np.square(steps - usual).sum()) + (1 + excess if excess > 0 else 0)
 
     none, whole = np.zeros(len(directions)), np.ones(len(directions))
     found = evolve(
@@ -157,7 +166,7 @@ def balance(
         none,
         whole,
         rng,
-        seeds=[none, whole / 4],
+        seeds=[none, usual, np.maximum(usual, 0.25)],
         population=14,
         generations=20,
         deadline=deadline,

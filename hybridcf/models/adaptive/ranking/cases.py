@@ -7,7 +7,7 @@ import numpy as np
 
 from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Longs
 from hybridcf.messages.values import liked_from
-from hybridcf.models.adaptive.ranking.genes import AGAIN, GOAL, NEW, context_of
+from hybridcf.models.adaptive.ranking.genes import AGAIN, GOAL, NEW
 from hybridcf.models.adaptive.ranking.head import RankingHead
 from hybridcf.models.adaptive.ranking.sources import corated
 from hybridcf.models.asker import Asker, Impressions, Steps, asker_of
@@ -16,12 +16,12 @@ from hybridcf.state.event_kinds import RATING
 from hybridcf.state.interactions import VISIT_SECONDS
 from hybridcf.tuning.window import TuningWindow
 
-N_NEW, N_AGAIN, N_FOR_GOALS = 10_000, 8000, 10_000
+N_NEW, N_AGAIN, N_FOR_GOALS = 18_000, 12_000, 10_000
 MAX_GOALS, MIN_GOAL_EVENTS = 6, 300
 # Three more questions are put to the genes of NEW: one list for the following days, and a stranger's first verdict.
 LATER, LIKED, DISLIKED = "later", "liked", "disliked"
-MOST_TARGETS = 4  # Of a prompt's right items, only so many are fitted.
-_MAILINGS_FITTED, _MAILINGS_HELD_OUT, _USERS_A_MAILING = 6, 2, 400
+MOST_TARGETS = 10  # Of a prompt's right items, only so many are fitted.
+_MAILINGS_FITTED, _MAILINGS_HELD_OUT, _USERS_A_MAILING = 12, 4, 200
 _PROBED_ITEMS = 60
 _MOST_SHARE, _LEAST_CAP = 0.01, 100  # One user gives at most this share of the cases, or this many.
 _ROW_SHARE = 0.1
@@ -39,7 +39,7 @@ class Prompt(NamedTuple):
 class Case(NamedTuple):
     prompt: Prompt
     asker: Asker  # valid until the next case
-    context: Doubles
+    situation: Doubles
     items: Indices
     table: Floats  # [signal, candidate]
     targets: list[int]  # each of the first right items' place among the candidates, or -1
@@ -182,4 +182,4 @@ class Replay:
         allowed[asker.left_out(self._past)] = False
         items, table = self.head.signals(asker, allowed, strengths)
         targets = [next(iter((items == target).nonzero()[0].tolist()), -1) for target in prompt.targets[:MOST_TARGETS]]
-        return Case(prompt, asker, context_of(asker.steps.times, asker.now), items, table, targets)
+        return Case(prompt, asker, self.head.situation(asker), items, table, targets)

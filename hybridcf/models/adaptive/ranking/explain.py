@@ -15,7 +15,7 @@ from hybridcf.vectors.network import dot
 
 # The kinds of link from an own item to a listed one, and the signals that each kind accounts for.
 _LINKED_SIGNALS = {
-    "near": ("path_next", "path_around", "rated_after", "rated_before", "near_in_session", "basket"),
+    "near": ("path_next", "path_around", "rated_after", "rated_before", "near_last", "near_in_session", "basket"),
     "near_liked": ("near_liked",),
     "learnt": ("learnt_next", "learnt_later"),
     "overlap": ("corated",),

@@ -11,23 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernels.compile import Doubles, Floats, kernel
+from hybridcf.kernels.compile import Doubles, Floats
 from hybridcf.messages.rounds import Weights
+from hybridcf.models.adaptive.ranking.network import is_of_network
 from hybridcf.models.adaptive.ranking.signals import N_SIGNALS, SIGNALS, Signal
+from hybridcf.models.adaptive.ranking.situation import CONTEXTS
 from hybridcf.state.event_kinds import N_KINDS, EventKinds
 
 NEW, AGAIN, GOAL = "rank", "again", "goal."
 STRENGTH = "strength."
 WEAKEST, STRONGEST = 0.05, 4.0
-
-# The end of a gene's name, and of its description. `context_of` says how much each applies.
-CONTEXTS = {
-    "": "",
-    ".in_session": ", in the middle of a visit",
-    ".same_day": ", within a day of the last visit",
-    ".short_history": ", for a user with a short history",
-}
-_SESSION_SECONDS, _DAY_SECONDS, _SHORT_HISTORY = 120.0, 86_400.0, 5.0
 
 
 class Gene(NamedTuple):
@@ -35,15 +28,19 @@ class Gene(NamedTuple):
     context: str
 
     def name(self, question: str) -> str:
-        return f"{question}.{self.signal.name}{self.context}"
+        return f"{question}.{self.signal.name}" + ("" if self.is_plain else f".{self.context}")
+
+    @property
+    def is_plain(self) -> bool:
+        return self.context == "always"
 
 
 _EVERY_PAIR = [Gene(signal, context) for context in CONTEXTS for signal in SIGNALS]
 # A signal whose sign is fixed does not vary with the context.
-_IS_GENE = np.array([not (gene.context and gene.signal.sign) for gene in _EVERY_PAIR]).reshape(-1, N_SIGNALS)
+_IS_GENE = np.array([gene.is_plain or not gene.signal.sign for gene in _EVERY_PAIR]).reshape(-1, N_SIGNALS)
 GENES = [gene for gene, is_gene in zip(_EVERY_PAIR, _IS_GENE.flat, strict=True) if is_gene]
-UNTUNED = np.array([0.0 if gene.context else gene.signal.default for gene in GENES])
-_FOR_BUYING = np.array([0.0 if gene.context else gene.signal.for_buying for gene in GENES])
+UNTUNED = np.array([gene.signal.default if gene.is_plain else 0.0 for gene in GENES])
+_FOR_BUYING = np.array([gene.signal.for_buying if gene.is_plain else 0.0 for gene in GENES])
 
 
 def named(question: str, genes: Doubles) -> Weights:
@@ -92,7 +89,13 @@ def strengths_in(weights: Weights, kinds: EventKinds) -> Floats:
 def questions_in(weights: Weights) -> list[str]:
     """The questions that have genes among the weights."""
     ending = GENES[0].name("")
-    return [name.removesuffix(ending) for name in weights if name.endswith(ending)]
+    return [name.removesuffix(ending) for name in weights if name.endswith(ending) and not is_of_network(name)]
+
+
+def replaced(old: Weights, new: Weights) -> Weights:
+    """The old weights with the new ones over them. A question's old network goes with its old genes."""
+    gone = tuple(f"{question}." for question in questions_in(new))
+    return {name: value for name, value in old.items() if not (name.startswith(gone) and is_of_network(name))} | new
 
 
 def descriptions(weights: Weights, kinds: EventKinds) -> dict[str, str]:
@@ -117,28 +120,3 @@ def gene_matrix(genes: Doubles) -> Doubles:
 def genes_of(matrix: Doubles) -> Doubles:
     """The inverse of `gene_matrix`."""
     return matrix.compress(_IS_GENE.flat)
-
-
-@kernel
-def context_of(times: Doubles, now: float) -> Doubles:
-    """How much each of CONTEXTS applies, from 0 to 1, to someone whose events had these times."""
-    away = abs(now - times[-1]) if len(times) else np.inf
-    always, in_session, same_day = 1.0, 1 / (1 + away / _SESSION_SECONDS), 1 / (1 + away / _DAY_SECONDS)
-    return np.array((always, in_session, same_day, 1 / (1 + len(times) / _SHORT_HISTORY)))
-
-
-@kernel
-def weighted_sum(table: Floats | Doubles, weights: Doubles) -> Doubles:
-    """`weights @ table`, summed row by row so that items with equal signals get exactly equal scores."""
-    scores = np.zeros(table.shape[1])
-    for row in range(len(weights)):
-        weight = weights[row]
-        for k in range(len(scores) if weight else 0):
-            scores[k] += weight * table[row, k]
-    return scores
-
-
-@kernel
-def weights_at(matrix: Doubles, times: Doubles, now: float) -> Doubles:
-    """Each signal's weight for someone whose events had these times."""
-    return weighted_sum(matrix, context_of(times, now))

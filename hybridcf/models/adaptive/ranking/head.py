@@ -1,14 +1,15 @@
-"""Gathers the signals for one asker, and scores items by their weighted sum."""
+"""Gathers the signals for one asker, and scores items by them."""
 
 import numpy as np
 
 from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices
 from hybridcf.messages.values import liked_from
 from hybridcf.models.adaptive.ranking.explain import influences
+from hybridcf.models.adaptive.ranking.formula import Formula
 from hybridcf.models.adaptive.ranking.gathering import gather
-from hybridcf.models.adaptive.ranking.genes import weighted_sum, weights_at
 from hybridcf.models.adaptive.ranking.query import History, People, Question, Rhythms, World, history_of
 from hybridcf.models.adaptive.ranking.signals import PERSONAL, ROW
+from hybridcf.models.adaptive.ranking.situation import situation_of
 from hybridcf.models.adaptive.ranking.tally import empty_tally
 from hybridcf.models.asker import Asker, Steps
 from hybridcf.models.base import NO_FAVOUR, Explanation, Favour, Ranker
@@ -50,6 +51,9 @@ class RankingHead:
         except BaseException:
             self._tally = empty_tally(0, 0)  # Evidence that was left in it would spoil the next answer.
             raise
+
+    def situation(self, asker: Asker) -> Doubles:
+        return situation_of(asker, self._state)
 
     def history(self, asker: Asker, strengths: Floats) -> History:
         return history_of(self.world(), _question(asker, strengths), self._tally.slot_of_item)
@@ -105,23 +109,23 @@ class RankingHead:
 
 
 class BySignals(Ranker):
-    """score = sum over signals and contexts of matrix[context, signal] * how much the context applies * signal"""
+    """Vectors that the weights ignore add no candidates either, and `with_vectors` says so."""
 
-    def __init__(self, head: RankingHead, asker: Asker, matrix: Doubles, strengths: Floats) -> None:
-        self._head, self._asker, self._strengths = head, asker, strengths
-        self._weights = weights_at(matrix, asker.steps.times, asker.now)
-        # Vectors that the weights ignore add no candidates either.
-        self._with_vectors = bool(self._weights[ROW.learnt_next] or self._weights[ROW.learnt_later])
+    def __init__(
+        self, head: RankingHead, asker: Asker, formula: Formula, strengths: Floats, with_vectors: bool
+    ) -> None:
+        self._head, self._asker, self._formula, self._strengths = head, asker, formula, strengths
+        self._situation, self._with_vectors = head.situation(asker), with_vectors
 
     def shortlist(self, allowed: Bools, favour: Favour = NO_FAVOUR) -> tuple[Indices, Doubles]:
         items, table = self._head.signals(self._asker, allowed, self._strengths, self._with_vectors, favour)
-        return items, weighted_sum(table, self._weights)
+        return items, self._formula.scores(table, self._situation)
 
     def score(self, entities: Indices) -> Doubles:
-        return weighted_sum(self._table(entities), self._weights)
+        return self._formula.scores(self._table(entities), self._situation)
 
     def explain(self, entities: Indices) -> Explanation:
-        parts = self._table(entities) * self._weights[:, None]
+        parts = self._formula.parts(self._table(entities), self._situation)
         history = self._head.history(self._asker, self._strengths)
         own = Steps(*(column[history.places] for column in self._asker.steps))  # type: ignore[arg-type]
         by_step = influences(self._head.world(), history, entities, parts)

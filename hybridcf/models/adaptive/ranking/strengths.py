@@ -11,7 +11,8 @@ from scipy.special import logsumexp
 
 from hybridcf.kernels.compile import Doubles, Floats
 from hybridcf.models.adaptive.ranking.cases import Case
-from hybridcf.models.adaptive.ranking.genes import STRONGEST, WEAKEST, gene_matrix, weighted_sum
+from hybridcf.models.adaptive.ranking.formula import Formula
+from hybridcf.models.adaptive.ranking.genes import STRONGEST, WEAKEST
 from hybridcf.models.adaptive.ranking.head import RankingHead
 from hybridcf.models.adaptive.ranking.query import HISTORY_READ
 from hybridcf.state.event_kinds import RATING
@@ -27,20 +28,19 @@ _PRIOR_PRECISION = 2.0  # for each doubling or halving
 class StrengthSearch:
     """A round moves each strength by a factor of two at most."""
 
-    def __init__(self, kinds: np.ndarray, live: Floats, genes: Doubles) -> None:
-        """`kinds` are those of the window's events, and `genes` the live ones of the cases' question."""
+    def __init__(self, kinds: np.ndarray, live: Floats, formula: Formula) -> None:
+        """`kinds` are those of the window's events, and `formula` the live one of the cases' question."""
         counts = np.bincount(kinds)
         self._kinds = [kind for kind in np.argsort(-counts, kind="stable").tolist() if counts[kind] and kind != RATING]
         del self._kinds[_MOST_KINDS:]
-        self._live, self._matrix = live, gene_matrix(genes)
+        self._live, self._formula = live, formula
         self._leads: list[Doubles] = []  # [1 + kind, rival]: the rivals' leads, and what each doubling adds to them
 
     def add(self, case: Case, head: RankingHead) -> None:
         own_kinds = set(case.asker.steps.kinds[-HISTORY_READ:].tolist())
         if len(self._leads) == MOST_CASES or len(own_kinds) < 2 or case.targets[0] < 0:
             return
-        weights = case.context @ self._matrix
-        scores = weighted_sum(case.table, weights)
+        scores = self._formula.scores(case.table, case.situation)
         rivals = np.argsort(-scores)[: _RIVALS + 1]
         chosen = np.append(case.targets[0], rivals[rivals != case.targets[0]][:_RIVALS])
         moved = np.zeros((1 + len(self._kinds), len(chosen)))
@@ -49,7 +49,8 @@ class StrengthSearch:
             if kind in own_kinds:
                 doubled = self._live.copy()
                 doubled[kind] *= 2
-                moved[row] = weighted_sum(head.signals(case.asker, case.items[chosen], doubled)[1], weights) - moved[0]
+                _, table = head.signals(case.asker, case.items[chosen], doubled)
+                moved[row] = self._formula.scores(table, case.situation) - moved[0]
         leads = np.zeros((len(moved), 1 + _RIVALS))
         leads[0] = -np.inf
         leads[:, : len(chosen)] = moved - moved[:, :1]

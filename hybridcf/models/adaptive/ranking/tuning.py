@@ -8,8 +8,9 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from hybridcf.kernels.compile import Doubles, Floats
+from hybridcf.kernels.compile import Floats
 from hybridcf.messages.rounds import Metrics, Weights
 from hybridcf.models.adaptive.head_result import HeadResult
 from hybridcf.models.adaptive.ranking import genes
@@ -25,7 +26,9 @@ from hybridcf.models.adaptive.ranking.cases import (
     draw_prompts,
 )
 from hybridcf.models.adaptive.ranking.fitting import Rivals, polish, search
+from hybridcf.models.adaptive.ranking.formula import Formula
 from hybridcf.models.adaptive.ranking.genes import AGAIN, GOAL, NEW, STRENGTH, gene_matrix, genes_in
+from hybridcf.models.adaptive.ranking.learning import learn
 from hybridcf.models.adaptive.ranking.strengths import StrengthSearch
 from hybridcf.tuning.promotion import wins
 from hybridcf.tuning.window import TuningWindow
@@ -47,7 +50,7 @@ class Verdict(NamedTuple):
 class Contender(NamedTuple):
     """A whole set of weights, in the form that the head takes."""
 
-    matrices: dict[str, Doubles]  # by question
+    formulas: dict[str, Formula]  # by question
     strengths: Floats
 
 
@@ -60,10 +63,8 @@ def tune_ranking(
     fitted = [prompt for prompt in prompts if prompt.place < window.n_fit]
     new, curves = _fit(window, replay, fitted, live, rng, started + 0.75 * (deadline - started))
     challenger, holder = (
-        Contender(
-            {name: gene_matrix(genes_in(weights, name, kinds)) for name in curves}, genes.strengths_in(weights, kinds)
-        )
-        for weights in (live | new, live)
+        Contender({name: Formula.of(weights, name, kinds) for name in curves}, genes.strengths_in(weights, kinds))
+        for weights in (genes.replaced(live, new), live)
     )
     held_out = [prompt for prompt in prompts[len(fitted) :] if _genes_for(prompt.question) in curves]
     results = {}
@@ -88,12 +89,10 @@ def _fit(
     sizes[NEW] += sizes.pop(LATER, 0)
     # Each question starts from the one before it, so they are fitted in this order.
     questions = sorted(sizes, key=lambda question: (question != NEW, question != AGAIN, question))
-    live_genes, live_strengths = (
-        {name: genes_in(live, name, kinds) for name in questions},
-        genes.strengths_in(live, kinds),
-    )
-    rivals = {name: Rivals(sizes[name], live_genes[name], name != NEW, rng) for name in questions}
-    strength_search, trial = StrengthSearch(window.cases.kinds, live_strengths, live_genes[NEW]), Trial()
+    formulas = {name: Formula.of(live, name, kinds) for name in questions}
+    live_strengths = genes.strengths_in(live, kinds)
+    rivals = {name: Rivals(sizes[name], formulas[name], name != NEW, rng) for name in questions}
+    strength_search, trial = StrengthSearch(window.cases.kinds, live_strengths, formulas[NEW]), Trial()
     stride = keeps(sum(prompt.question == NEW for prompt in prompts))
     # Short of time, the search gets the oldest cases only; none of the held-out slice ever reaches it.
     cases = _until((started + 2 * deadline) / 3, replay.cases(prompts, live_strengths))
@@ -109,13 +108,20 @@ def _fit(
     curves = {}
     for question in questions:
         own = rivals.pop(question)
-        if len((fitting := own.fitting(leaving_out=LATER)).leads) < MIN_FITTED:
+        if len((of_next := own.fitting(leaving_out=LATER)).values) < MIN_FITTED:
             continue
         prior = genes.starting_genes(live | new, question, kinds)
-        best, curves[question] = search(fitting, live_genes[question], prior, rng, deadline)
+        best, curves[question] = search(of_next, genes_in(live, question, kinds), prior, rng, deadline)
+        with threadpool_limits(1):
+            network = learn(of_next, gene_matrix(best), rng, deadline)
+        if len(network.outputs):
+            best, loss = polish(of_next.beside(network), best, prior, deadline)
+            curves[question].append(loss)
         if question == NEW:
-            best, _ = balance(trial, best, polish(own.fitting(), best, prior, deadline)[0], rng, deadline)
+            for_both, _ = polish(own.fitting().beside(network), best, prior, deadline)
+            best, _ = balance(trial, network, best, for_both, rng, deadline)
         new |= genes.named(question, best if question == NEW else genes.with_dislikes_of(prior, best))
+        new |= network.named(question)
     if (strengths := strength_search.best(rng, deadline)) is not live_strengths:
         names = genes.untuned_strengths(kinds)
         new |= {name: strengths.item(kinds.codes[name.removeprefix(STRENGTH)]) for name in names}
@@ -130,24 +136,23 @@ def _compare(
     users: defaultdict[str, list[int]] = defaultdict(list)
     new_trial, live_trial = Trial(), Trial()
     has_other_strengths = not np.array_equal(new.strengths, live.strengths)
-    probes = replay.likes_and_dislikes(live.strengths) if NEW in new.matrices else ()
+    probes = replay.likes_and_dislikes(live.strengths) if NEW in new.formulas else ()
     for case in chain(_until(deadline, replay.cases(prompts, live.strengths)), probes):
         question = _genes_for(case.prompt.question)
         table = replay.head.signals(case.asker, case.items, new.strengths)[1] if has_other_strengths else case.table
         pairs = zip(
-            judge(case, table, new.matrices[question]), judge(case, case.table, live.matrices[question]), strict=True
+            judge(case, table, new.formulas[question]), judge(case, case.table, live.formulas[question]), strict=True
         )
         verdicts[question] += pairs
         users[question] += [case.asker.user] * len(case.targets)
         if question == NEW:
             new_trial.add(case, table)
             live_trial.add(case, case.table)
-    results = {question: _by_loss(question, verdicts[question], users[question]) for question in new.matrices}
+    results = {question: _by_loss(question, verdicts[question], users[question]) for question in new.formulas}
     if results.get(NEW, (False, Metrics()))[1].new:
         has_less_loss, metrics = results[NEW]
         ours, theirs = (
-            trial.judge([own.matrices[NEW]]).figures(np.ones(1))
-            for trial, own in ((new_trial, new), (live_trial, live))
+            trial.judge(own.formulas[NEW]).figures() for trial, own in ((new_trial, new), (live_trial, live))
         )
         n_items = int(np.count_nonzero(window.live.present("item")))
         metrics = Metrics(metrics.new | _named(ours, n_items), metrics.replaced | _named(theirs, n_items))
@@ -166,9 +171,9 @@ def goes_live(new: Figures, live: Figures, has_less_loss: bool) -> bool:
     return gain > -_MERIT_NOISE and (has_less_loss or mends_a_fault)
 
 
-def judge(case: Case, table: Floats, matrix: Doubles) -> list[Verdict]:
+def judge(case: Case, table: Floats, formula: Formula) -> list[Verdict]:
     """A verdict for each of the case's right items."""
-    scores, verdicts = case.context @ matrix @ table, []
+    scores, verdicts = formula.scores(table, case.situation), []
     for target in case.targets:
         if target < 0:
             verdicts.append(Verdict(np.nan, 0.0))

@@ -44,6 +44,8 @@ class Reference:
         found["disliked_source"] = np.clip(-1.5 * (liking + agreement), 0, 1) * strongest
         found["agreement"] = 4 * agreement * found["corated"]
         found["peers_taste"] = log(share("peers")) * 2 * sums["peers_opinion"] / (sums["peers"] + 1e-30)
+        others, (after, _) = row(self.engine.rows.tables()[2], items[-1])
+        found["near_last"] = log(200 * np.bincount(others, after, self.n_items))
         return found | self.of_items(items)
 
     def predecessors(self, user, items):
@@ -116,7 +118,7 @@ class Reference:
 
     def of_items(self, own):
         """Requires: there are at most 16,384 events, and nobody has an item twice."""
-        _, items, values, _ = map(np.array, zip(*self.events, strict=True))
+        _, items, values, times = map(np.array, zip(*self.events, strict=True))
         places = [np.flatnonzero(items == item) for item in range(self.n_items)]
 
         def count(size, among=True):
@@ -127,8 +129,10 @@ class Reference:
         taken = np.array([len(items) - at[-8] if len(at) >= 8 else len(items) for at in places])
         quality = 4 * np.bincount(items, values - self.mean, self.n_items) / ((popularity + 5) * 5)
         latest = own[:-11:-1]
-        usual_age, usual_quality = (
-            np.average(of[latest], weights=0.8 ** np.arange(len(latest))) for of in (age, quality)
+        idle = np.array([len(items) - at[-1] if len(at) else len(items) for at in places])
+        appeared = np.array([times[at[0]] if len(at) else times[places[own[-1]][0]] for at in places])
+        usual_age, usual_quality, usual_popularity = (
+            np.average(of[latest], weights=0.8 ** np.arange(len(latest))) for of in (age, quality, log(popularity))
         )
         n_read = np.maximum(count(2048), np.minimum(popularity, 8)).astype(int)
         credence = np.array([self.credence(item, n_read[item]) for item in range(self.n_items)])
@@ -139,6 +143,9 @@ class Reference:
             "trending_liked": log(credence * count(2048, values >= 3.75)),
             "trending_long": log(credence * count(16_384) / 2),
             "pace": log(credence * 16_384 * np.minimum(popularity, 8) / (taken + 256)),
+            "just_chosen": log(credence**2 * 16_384 / (idle + 16)),
+            "vintage_gap": log(abs(appeared - appeared[own[-1]]) / 3600),
+            "popularity_gap": abs(log(popularity) - usual_popularity),
             "popularity": log(popularity),
             "popularity_squared": log(popularity) ** 2 / 10,
             "age": age,

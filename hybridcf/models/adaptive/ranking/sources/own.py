@@ -55,7 +55,7 @@ def measure(query: Query, sheet: Sheet) -> None:
     items, table, tally = sheet
     own, n_visits = _read_steps(query, len(items), tally.slot_of_item)
     range_of_items = np.log(len(query.steps.items) * (1 - query.history.repeat_share) + 1) / 3
-    now, n_events_of = query.now, query.world.item_counts
+    now = query.now
     for k in range(len(items)):
         if not own.n_events[k]:
             continue
@@ -72,7 +72,6 @@ def measure(query: Query, sheet: Sheet) -> None:
         table[ROW.own_visits, k] = np.log(own.n_visits[k])
         table[ROW.own_staple, k] = np.log(own.recent_visits[k] / (1 + min(n_visits, 6)) + 0.02) / 2
         table[ROW.own_habit, k] = query.history.repeat_share
-        table[ROW.own_popular, k] = np.log1p(n_events_of[items[k]]) / 4
         table[ROW.own_range, k] = range_of_items
         table[ROW.own_focus, k] = np.log1p(10 * own.focus[k])
         table[ROW.own_browsed, k], table[ROW.own_carted, k] = own.is_browsed[k], own.is_carted[k]

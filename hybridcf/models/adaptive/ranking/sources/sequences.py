@@ -4,13 +4,14 @@ import numpy as np
 
 from hybridcf.kernels.compile import kernel
 from hybridcf.kernels.intrinsics import add_to_row
-from hybridcf.models.adaptive.ranking.query import DECAY, Query
-from hybridcf.models.adaptive.ranking.signals import COLUMN
+from hybridcf.models.adaptive.ranking.query import DECAY, Query, Sheet
+from hybridcf.models.adaptive.ranking.signals import COLUMN, ROW
 from hybridcf.models.adaptive.ranking.tally import Tally, lanes, nominate, trust
 from hybridcf.similarity.builders import SESSION_SECONDS
 from hybridcf.similarity.table import ROWS_AHEAD, prefetch_row
 
 DEPTH = 30  # This many of the subject's latest items are read.
+_EVEN_STRENGTH = 200  # A strength in a row counts from about one part in this many.
 
 
 @kernel
@@ -46,3 +47,15 @@ def collect(query: Query, tally: Tally) -> None:
     mass[COLUMN.near_liked] = mass[COLUMN.rated_after] + mass[COLUMN.rated_before]
     nominate(tally, COLUMN.rated_after, trust(history.mood))
     nominate(tally, COLUMN.near_in_session, trust(history.mood))
+
+
+@kernel
+def measure(query: Query, sheet: Sheet) -> None:
+    """Write `near_last`, from the row of the very last item alone."""
+    rows, (_, table, tally) = query.world.sequences, sheet
+    for last in query.history.items[-1:]:
+        for k in range(rows.length[last]):
+            slot = tally.slot_of_item[rows.other[last, k]]
+            if slot:
+                after = rows.strength[last, k, 0]
+                table[ROW.near_last, slot - 1] = _EVEN_STRENGTH * after

@@ -16,6 +16,7 @@ from hybridcf.state.lookups import firsts_at
 from hybridcf.state.trend import BURST, LONG, NOW, RECENT, WINDOWS
 
 PACE_EVENTS, PACE_DAMPING = 8, 256
+IDLE_DAMPING = 16
 MANY_PEOPLE = 12
 # An item's trend counts in full once people vouch for it. One who has been around for this long does so alone.
 KNOWN_AFTER_SECONDS = 6 * 3600
@@ -32,20 +33,22 @@ def collect(query: Query, tally: Tally) -> None:
 
 @kernel
 def measure(query: Query, sheet: Sheet) -> None:
-    """Write how many people chose each item in each window, and its pace: how few events its latest few took."""
+    """Write each item's people in each window, how few events its latest few took, and how few came since."""
     items, table, tally = sheet
     world = query.world
     by_item, counts = world.by_item, world.trend.counts
     start, length, users, values = by_item.start, by_item.length, by_item.other, by_item.value
-    paced_from = np.empty(len(items), np.int64)
+    paced_from, latest = np.empty(len(items), np.int64), np.empty(len(items), np.int64)
     for k in range(len(items)):
         item = np.uint32(items[k])
         stop = start[item] + length[item]
         paced_from[k] = stop - PACE_EVENTS if counts[item, LONG] >= PACE_EVENTS else -1
+        latest[k] = stop - 1 if counts[item, LONG] else -1
         prefetch(by_item.time, paced_from[k])
         prefetch(values, stop - 1)
         prefetch(users, stop - 1)
     taken = events_since(world.trend.times, by_item, paced_from)
+    idle = events_since(world.trend.times, by_item, latest)
     is_met, liked_from, by_user, times = tally.slot_of_user, world.liked_from, world.by_user, by_item.time
     traffic = min(len(world.trend.times) / WINDOWS[RECENT], 1) ** 2  # On a young site, every account is new.
     for k in range(len(items)):
@@ -75,6 +78,7 @@ def measure(query: Query, sheet: Sheet) -> None:
         table[ROW.trending_now, k] = credence * now
         table[ROW.trending_liked, k] = credence * n_liked
         table[ROW.trending_long, k] = of_people * counts[item, LONG] / 2
+        table[ROW.just_chosen, k] = credence * credence * WINDOWS[LONG] / (idle[k] + IDLE_DAMPING)
         table[ROW.pace, k] = (
             of_people * WINDOWS[LONG] * min(counts[item, LONG], PACE_EVENTS) / (taken[k] + PACE_DAMPING)
         )
