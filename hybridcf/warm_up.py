@@ -34,7 +34,9 @@ _NOW = 1e9
 def _lists() -> None:
     # The largest kernel comes first, while another process may be compiling those that `_full_engine` needs.
     _ask(_toy_engine(), user_id=1)
-    _ask_for_lists(_full_engine(), "adaptive")
+    engine = _full_engine()
+    engine.apply(SharedWeights("adaptive", 1, {"rank.unit0.output": 1.0}))  # Untuned weights have no network.
+    _ask_for_lists(engine, "adaptive")
 
 
 def _rules() -> None:
