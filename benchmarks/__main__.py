@@ -24,6 +24,8 @@ def runs(data: list[str], papers_data: list[str]) -> dict[str, list[str]]:
         "rules": ["rules"],
         "many": ["many"],
         "tricks": ["tricks", *data],
+        "memory": ["memory"],
+        "sleep-quality": ["sleep_quality", *data],
         "client": ["client"],
         "files": ["files"],
         "quality": ["quality", *data],

@@ -70,8 +70,8 @@ class BudgetedModels(Models):
         """Only lists are compared."""
 
 
-def main() -> None:
-    data = data_argument(__doc__)
+def main(arguments: list[str] | None = None) -> None:
+    data = data_argument(__doc__, arguments)
     whole, quarter = (evaluate(data, [BudgetedModels(data, share)]) for share in (1, 0.25))
     groups = [{"next": results.groups["all"]} | results.questions for results in (whole, quarter)]
     for name in groups[0]:

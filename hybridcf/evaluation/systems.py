@@ -48,8 +48,10 @@ class Models:
     Without `names`, it answers as every model. Those that need ratings are `left_out` if the data has none.
     """
 
+    engine_type = Recommender
+
     def __init__(self, data: Dataset, names: Sequence[str] = (), *, seed: int = 0, tuned: bool = True) -> None:
-        self.engine = Recommender(rating_range=data.rating_range, seed=seed, events=data.declared)
+        self.engine = self.engine_type(rating_range=data.rating_range, seed=seed, events=data.declared)
         asked = list(dict.fromkeys(names or self.engine.models))
         need_ratings = [name for name, model in self.engine.models.items() if not model.READS_INTERACTIONS]
         is_unrated = data.events is not None and not data.is_rating().any()
