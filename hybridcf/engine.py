@@ -95,7 +95,7 @@ class Engine:
             match change:
                 case EventBatch():
                     self._update_rows(change.apply_to(self.state))
-                    self._free_slots()
+                    self._free_slots(are_in_rows=False)
                 case BuiltRows(built):
                     return self.rows.install(built)
                 case SharedWeights():
@@ -355,10 +355,14 @@ class Engine:
             if side == "item":
                 self.vectors.erase(erased)
 
-    def _free_slots(self) -> None:
+    def _free_slots(self, are_in_rows: bool = True) -> None:
+        """An erasure has taken its users out of all rows already, which spares a second pass."""
         if self.state.users.vacated:
             slots = self.state.free_slots()
-            self.rows.vacate(slots)
+            if are_in_rows:
+                self.rows.vacate(slots)
+            else:
+                self.rows.sides["user"].clear(slots)
             self._profiles_taken[slots[slots < len(self._profiles_taken)]] = 0
 
     def _refresh_rows(self, only_stale: bool) -> None:

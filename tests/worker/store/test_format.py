@@ -1,9 +1,10 @@
-"""A namespace that an earlier release stored must open. Never write `format-1.json` anew: add a file for a new format.
+"""A namespace that an earlier release stored must open. Never write a `format-N.json` anew: add one for a new format.
 
-It holds compacted records, and a journal after them with each kind of change.
+Each holds compacted records, and a journal after them.
 """
 
 import base64
+import contextlib
 import json
 import struct
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 from redis import Redis
 
+from hybridcf.messages.requests import check_request
 from tests.commands import output_of
 from tests.wire import Wire, eventually
 from worker.local import LocalWorker
@@ -22,20 +24,57 @@ from worker.store.head import NEWEST_FORMAT
 T = 1_700_000_000
 
 
-@pytest.fixture
-def stored(settings):
+@contextlib.contextmanager
+def restored(settings, file_name):
     def raw(fields):
         return {name: base64.b64decode(value) for name, value in fields.items()}
 
-    dump = json.loads((Path(__file__).parents[1] / "format-1.json").read_text())
+    dump = json.loads((Path(__file__).parents[1] / file_name).read_text())
     with Redis.from_url(settings.redis) as client:
         for name, fields in dump["hashes"].items():
             client.hset(f"{settings.namespace}:{name}", mapping=raw(fields))
+        for name, value in raw(dump.get("strings", {})).items():
+            client.set(f"{settings.namespace}:{name}", value)
         for name, texts in dump["lists"].items():
             client.rpush(f"{settings.namespace}:{name}", *texts)
         for position, fields in dump["journal"].items():
             client.xadd(f"{settings.namespace}:journal", raw(fields), position)
         yield client
+
+
+@pytest.fixture
+def stored(settings):
+    with restored(settings, "format-1.json") as client:
+        yield client
+
+
+def test_format_2_opens_whole(settings):
+    """Ann with her cookie, and Cat, sleep in the records. In the journal Dan wakes, and Bob falls asleep."""
+    with restored(settings, "format-2.json"):
+        engine = load_engine(settings)
+
+    def ask(**request):
+        return engine.answer(check_request(request), T + 99)
+
+    def events_of(user):
+        data = ask(kind="user_data", user_id=user).user_data
+        entries = [*data.interactions, *data.impressions]
+        ratings = [(each.item_id, each.rating) for each in [*data.ratings, *data.withdrawals]]
+        return data.merged, data.attributes, ratings, [(each.item_id, each.event) for each in entries]
+
+    assert {user: events_of(user) for user in ("ann", "bob", "cat", "dan")} == {
+        "ann": (["cookie"], {"age": 30}, [("tea", 5), ("jam", None)], [("jam", "view"), ("bun", "wish")]),
+        "bob": ([], {}, [("tea", 4)], [("jam", "purchase")]),
+        "cat": ([], {}, [], [("tea", "hide"), ("bun", "impression")]),
+        "dan": (["phone"], {}, [("tea", 2), ("jam", 5)], [("jam", "cart"), ("jam", "purchase")]),
+    }
+    status, jam = engine.status(), ask(kind="item", item_id="jam").item
+    assert (status.n_users, status.n_items, status.n_interactions, status.embedding_length) == (4, 3, 6, 2)
+    assert (jam.attributes, jam.available_until, jam.n_users) == ({"taste": "sweet", "price": 3}, T + 10**9, 3)
+    assert engine.state.was_erased("gone", T + 11)
+    assert not any(engine.state.sleepers.totals.values())
+    figures = engine.experiment_figures()[0].variants["only"]
+    assert (figures.users, figures.lists, figures.value) == (1, 1, 7.5)
 
 
 def test_format_1_opens_and_can_be_built_on(settings, stored, tmp_path):
