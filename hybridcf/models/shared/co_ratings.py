@@ -90,7 +90,7 @@ class OverlapCache:
     """Owns the `Overlaps` of one model, and keeps them while neither the subject nor the ratings change."""
 
     def __init__(self) -> None:
-        self._overlaps = _empty_overlaps(0, 0)
+        self._overlaps: Overlaps | None = None  # They take 12 MB, which a model that is never asked should not.
         self._valid_for: tuple[object, ...] = ()
 
     def evidence(self, state: State, subject: Subject, centring: Centring) -> Evidence:
@@ -98,7 +98,11 @@ class OverlapCache:
         by_user, by_item = ratings.by_user.lists, ratings.by_item.lists
         asked_for = (ratings, ratings.version, subject.user, len(subject.items), centring)
         n_users, n_items = len(by_user.start), len(by_item.start)
-        if n_users > len(self._overlaps.row_of_user) or n_items > len(self._overlaps.slot_of_item):
+        if (
+            self._overlaps is None
+            or n_users > len(self._overlaps.row_of_user)
+            or n_items > len(self._overlaps.slot_of_item)
+        ):
             self._overlaps, self._valid_for = _empty_overlaps(n_users, n_items), ()
         if subject.user < 0 or asked_for != self._valid_for:
             _enter_history(self._overlaps, by_item, subject.items[-MAX_LIST:], subject.values[-MAX_LIST:], centring)
