@@ -39,6 +39,7 @@ _FAUST_LOG = logging.getLogger("faust")
 
 STOP_WITHIN_S = 8.5
 RELEASE_EVERY_S = 30.0
+SEEK_ORDERS_EVERY_S = 1.0
 # A consumer's thread needs the GIL for a moment to hand a request over. Python's default would make it wait 5 ms.
 SWITCH_INTERVAL_S = 0.0001
 
@@ -97,7 +98,7 @@ class App(faust.App):
         self.agent(self._orders, name="tuner")(self._tune)
         self.timer(BEAT_EVERY_S, name="heartbeat", traced=False)(self._beat)
         self.timer(RELEASE_EVERY_S, name="memory", traced=False)(self._release_memory)
-        self.timer(BEAT_EVERY_S, name="tuning", traced=False)(self._order_tuning)
+        self.timer(SEEK_ORDERS_EVERY_S, name="tuning", traced=False)(self._order_tuning)
 
     async def on_first_start(self) -> None:
         """Faust would make folders for tables here, and there are none."""

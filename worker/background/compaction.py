@@ -3,7 +3,6 @@
 That keeps Redis no larger than the live data, and it is how an erased id leaves Redis.
 """
 
-import asyncio
 import logging
 import time
 from collections.abc import Iterator
@@ -108,7 +107,7 @@ class Compactor:
         self._awaited_since = 0.0
 
     async def step(self) -> None:
-        await asyncio.sleep(0.1)
+        await self._replica.rest(0.1)
         seen = self._membership.head
         if not self._membership.is_leader or self._replica.is_reloading or seen is None:
             return

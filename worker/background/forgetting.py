@@ -1,6 +1,5 @@
 """The leader forgets old interactions, and purges the sleepers' records of what is forgotten or erased."""
 
-import asyncio
 import time
 
 from hybridcf.changes import Change, Forget, Purged
@@ -27,7 +26,7 @@ class Forgetter:
         self._forget_at = self._purge_at = 0.0
 
     async def forget(self) -> None:
-        await asyncio.sleep(_POLL_S)
+        await self._replica.rest(_POLL_S)
         if not (self._keep_s and self._is_leading and time.monotonic() >= self._forget_at):
             return
         before = time.time() - self._keep_s
@@ -37,7 +36,7 @@ class Forgetter:
 
     async def purge(self) -> None:
         """A sleeper loses what is outdated by waking. Being among the least recent, they soon sleep again."""
-        await asyncio.sleep(_POLL_S)
+        await self._replica.rest(_POLL_S)
         state, started = self._replica.engine.state, time.monotonic()
         census = state.sleepers.census
         if not (

@@ -41,7 +41,7 @@ class Reporter:
         self._reported_position = ""
 
     async def step(self) -> None:
-        await asyncio.sleep(_POLL_S)
+        await self._replica.rest(_POLL_S)
         if not self._membership.is_leader or self._replica.is_reloading:
             return
         ordered, served = await report_orders(self._store)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -21,6 +22,8 @@ Record = Any
 Rebalance = Callable[[Any, list[Any]], None]
 
 WAIT_S = 0.1
+# A record ends either wait at once. The longer one delays only what follows a rebalance, and a stop.
+QUIET_AFTER_S, QUIET_WAIT_S = 5.0, 0.5
 BAD_HEADER = "a header's name is not UTF-8"
 
 
@@ -101,6 +104,7 @@ class Reader:
         self._topics = list(topics)
         self._callbacks = {"on_assign": on_assign, "on_revoke": on_revoke}
         self._thread = ThreadPoolExecutor(1, thread_name_prefix=group)
+        self._active_at = time.monotonic()
         self._join()
 
     def _join(self) -> None:
@@ -116,10 +120,13 @@ class Reader:
             await self.close()
             self._join()
         records: list[Record] = self.consumer.consume(limit, 0)
-        if records or not wait:
-            return records
-        first = await asyncio.get_running_loop().run_in_executor(self._thread, self.consumer.poll, WAIT_S)
-        return [] if first is None else [first, *self.consumer.consume(limit - 1, 0)]
+        if wait and not records:
+            wait_s = QUIET_WAIT_S if time.monotonic() - self._active_at > QUIET_AFTER_S else WAIT_S
+            first = await asyncio.get_running_loop().run_in_executor(self._thread, self.consumer.poll, wait_s)
+            records = [] if first is None else [first, *self.consumer.consume(limit - 1, 0)]
+        if records:
+            self._active_at = time.monotonic()
+        return records
 
     async def close(self) -> None:
         """Commits the stored offsets and leaves the group."""

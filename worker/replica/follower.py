@@ -19,6 +19,8 @@ from worker.store import Store, number
 log = logging.getLogger(__name__)
 
 _WAIT_MS = 500
+# After this long without a change, loops that poll do so less often.
+_QUIET_AFTER_S, _QUIET_POLL_S = 5.0, 1.0
 
 
 class PublishedWeights(Protocol):
@@ -82,6 +84,13 @@ class Replica:
             async with asyncio.timeout(timeout_s):
                 await self._changed.wait()
 
+    async def rest(self, seconds: float) -> None:
+        """The pause of a loop that polls. While the journal is quiet it is longer, but ends with the next change."""
+        if time.monotonic() - self.changed_at > _QUIET_AFTER_S:
+            await self.changed(_QUIET_POLL_S)
+        else:
+            await asyncio.sleep(seconds)
+
     async def reach(self, position: str, timeout_s: float = 2) -> None:
         """Waits until that entry is being applied. It may never be, if Redis loses it."""
         deadline = time.monotonic() + timeout_s
@@ -124,7 +133,7 @@ class Replica:
 
     async def reload_if_needed(self) -> None:
         if not self._must_reload:
-            return await asyncio.sleep(0.1)
+            return await self.rest(0.1)
         self.local = await open_local_state(self._store, self._topic, self._pacer)
         self._must_reload = False
         metrics.RELOADS.inc()
