@@ -11,7 +11,7 @@ from hybridcf.errors import RequestError
 from hybridcf.messages.kinds import ITEM_LIST_KINDS
 from hybridcf.messages.limits import MAX_PLACEMENT_CHARACTERS
 from hybridcf.messages.requests import OPTIONS, check_request
-from hybridcf.toml_file import TomlFile, read_toml
+from hybridcf.toml_file import TomlError, TomlFile, read_toml
 
 MAX_PLACEMENTS = 100
 MAX_VARIANTS = 16
@@ -66,7 +66,10 @@ class PlacementsFile:
 
     @classmethod
     def read(cls, path: Path) -> "PlacementsFile":
-        return cls(read_toml(path, dict[str, Any]))
+        toml = read_toml(path, dict[str, Any])
+        if not toml.text.strip():  # A failed download or export leaves such a file.
+            raise TomlError(f"{path}: the file is empty. To remove all placements, apply a file with only a comment")
+        return cls(toml)
 
     @classmethod
     def of_text(cls, name: str, text: str) -> "PlacementsFile":

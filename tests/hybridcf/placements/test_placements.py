@@ -46,6 +46,7 @@ def variants(shop, placement="home"):
     ("text", "message"),
     [
         ("[home]\nn = 3\ncount = 4", "line 3: home.count: there is no such option. Choose from kind, n,"),
+        ("\n", "the file is empty. To remove all placements,"),
         ("[home]\n\nn = 0", "line 3: home.n: n must be between 1 and 1000"),
         ('[home]\nn = "ten"', "line 2: home.n: Expected `int`"),
         ('[home]\nuser_id = "u1"', "line 2: home.user_id: there is no such option"),
