@@ -16,6 +16,7 @@ from hybridcf.answering.rankers.similar import SimilarItems, SimilarUsers
 from hybridcf.answering.rankers.together import Together
 from hybridcf.answering.rankers.trending import Trending
 from hybridcf.answering.reasons import reasons
+from hybridcf.answering.rules.boosts import BoostTables
 from hybridcf.errors import RequestError
 from hybridcf.kernels.compile import Doubles, Indices, kernel
 from hybridcf.messages.answers import Answer, Because, Prediction, ScoredItem, ScoredUser
@@ -36,6 +37,7 @@ class Answerer:
         self._state, self._rows, self._names, self._require_catalogue = state, rows, names, require_catalogue
         self._awake = People(state)
         self._records: Mapping[str, bytes] = {}
+        self._boosts = BoostTables(state)
 
     def answer(self, request: Request, model: Model, now: float, records: Mapping[str, bytes]) -> Answer[Any]:
         """`records` has that of each user whom the request names and who is asleep."""
@@ -169,7 +171,7 @@ class Answerer:
     ) -> list[Any]:
         registry = self._state.registry(ranker.side)
         listing = Listing(
-            self._state, self._rows, self._require_catalogue, request, now, ranker, left_out, only, unlike
+            self._state, self._rows, self._boosts, self._require_catalogue, request, now, ranker, left_out, only, unlike
         )
         entries = page(listing)
         places = entries.entities.tolist()

@@ -14,7 +14,7 @@ from hybridcf.answering import eligibility
 from hybridcf.answering.diversity import DIVERSIFIED, diverse_order, without_near_copies
 from hybridcf.answering.rankers.base import TIER
 from hybridcf.answering.rules.arranging import LOOK_AHEAD, NO_PINS, RULES, Paging, Pins, arranged, caps_of, take_pins
-from hybridcf.answering.rules.boosts import Boosted
+from hybridcf.answering.rules.boosts import Boosted, BoostTables
 from hybridcf.answering.rules.exploring import exploration
 from hybridcf.kernels.compile import Bools, Doubles, Indices, Longs, kernel
 from hybridcf.kernels.top_k import best_of
@@ -43,6 +43,7 @@ class Listing:
 
     state: State
     rows: SimilarityRows
+    boost_tables: BoostTables
     require_catalogue: bool
     request: Request
     now: float
@@ -84,7 +85,7 @@ def steer(listing: Listing) -> None:
     if listing.request.pin:
         listing.pins = take_pins(listing.state, listing.request, listing.allowed)
     if listing.request.boost:
-        listing.ranker = Boosted(listing.ranker, listing.state, listing.request.boost, listing.allowed)
+        listing.ranker = Boosted(listing.ranker, listing.state, listing.boost_tables.of(listing.request.boost))
 
 
 def candidates(listing: Listing) -> None:

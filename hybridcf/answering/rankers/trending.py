@@ -7,7 +7,7 @@ from hybridcf.kernels.compile import Bools, Doubles, Indices, kernel
 from hybridcf.messages.values import liked_from
 from hybridcf.state.lists import Lists
 from hybridcf.state.state import State
-from hybridcf.state.trend import LONG, RECENT
+from hybridcf.state.trend import LONG, RECENT, WINDOWS
 
 
 class Trending(SumOfParts):
@@ -33,14 +33,16 @@ class Trending(SumOfParts):
 def _admirers(items: Indices, by_item: Lists, counts: Indices, liked_from: float) -> tuple[Doubles, Doubles]:
     """How many different users wanted each item, within the RECENT window and within the LONG one."""
     recent, long = np.zeros(len(items)), np.zeros(len(items))
+    met = np.empty(2 * WINDOWS[LONG], np.int32)  # Its start is a hash table of users, with open addressing.
     for k, item in enumerate(items):
         stop, size = by_item.start[item] + by_item.length[item], counts[item, LONG]
-        met = np.full(2 * size, -1, np.int32)  # a hash table of users, with open addressing
+        n_slots = 2 * size
+        met[:n_slots] = -1
         for back in range(size):
             user = by_item.other[stop - 1 - back]
-            slot = user * 40_503 % len(met)
+            slot = user * 40_503 % n_slots
             while met[slot] != user and met[slot] >= 0:
-                slot = (slot + 1) % len(met)
+                slot = (slot + 1) % n_slots
             if met[slot] < 0 and by_item.value[stop - 1 - back] >= liked_from:
                 met[slot] = user
                 long[k] += 1

@@ -193,6 +193,19 @@ def test_boosts_multiply_the_odds_and_each_other(engine):
         assert math.exp(entry.score - plain[entry.item_id]) == pytest.approx(factor, rel=1e-4)
 
 
+def test_a_repeated_boost_follows_the_catalogue():
+    engine = Recommender()
+    engine.register_items({"item_id": list("abc"), "sale": [False, False, True]})
+    engine.track_many(range(6), list("aaabbc"), "view")
+    fields = {"kind": "trending", "boost": [{"filter": {"sale": {"none": [False]}}, "by": 1e6}]}
+    assert ids(engine, fields, exclude=["c"]) == list("ab")
+    assert ids(engine, fields) == list("cab")
+    engine.register_item("b", update={"sale": True})
+    assert ids(engine, fields) == list("bca")
+    engine.track("u", "d", "view")
+    assert ids(engine, fields)[-1] == "a"
+
+
 def test_explanations_name_the_rule_that_placed_an_item(engine):
     plain = ids(engine, LISTS[0])
     answer = engine.ask(LISTS[0] | {"pin": {plain[0]: 1}, "explore": 0.2, "explain": True, "timestamp": NOW})
