@@ -57,7 +57,7 @@ def one_id(value: Any, name: str) -> str:
 
 
 def rating(value: Any, scale: tuple[float, float] = ANY_SCALE) -> float:
-    if isinstance(value, bool) or not isinstance(value, float | int | Real | Decimal) or value != value:
+    if isinstance(value, bool) or not isinstance(value, (float, int, Real, Decimal)) or value != value:
         raise _refusal("a rating must be a number, or None to withdraw one", value)
     # A float32 is as near to the end of a scale as it can be, which may be just beyond it.
     number = as_sent(float(value)) if getattr(value, "itemsize", 8) < 8 else float(value)

@@ -164,7 +164,7 @@ class ListTable:
 
 def time_order(times: Doubles, others: Indices, rank: Longs) -> Longs:
     """The order that sorts entries by time, then by `rank[other]` if ranks are given, and then by arrival."""
-    if not len(rank):
+    if not len(rank) or len(times) == 1:
         return times.argsort(kind="stable")
     order = times.argsort()  # This sort leaves ties in any order, and is five times as fast as `lexsort`.
     return order if _sort_short_ties(order, times, others, rank) else np.lexsort((rank[others], times))

@@ -18,7 +18,7 @@ def preferred_values(rated: Indices, attributes: AttributeIndex) -> dict[str, Sc
     """
     by_name = np.empty(len(attributes.names), np.int32)
     _find_preferred(rated, attributes.tokens, attributes.is_long_text, by_name)
-    token_of = {attributes.names[name]: by_name.item(name) for name in np.flatnonzero(by_name >= 0).tolist()}
+    token_of = {attributes.names[name]: by_name.item(name) for name in (by_name >= 0).nonzero()[0].tolist()}
     names = sorted(token_of)
     if len(names) > MAX_PREFERRED:
         counts = Counter(attributes.tokens_of(rated).tolist())
@@ -50,15 +50,16 @@ def _find_preferred(rated: Indices, tokens: Tokens, left_out: Bools, preferred: 
     start, length, other = tokens.of_entity.start, tokens.of_entity.length, tokens.of_entity.other
     counts = tokens.scratch
     preferred[:] = -1
+    most = np.zeros(len(preferred), np.float32)  # by name: the count of its preferred token
     for item in rated:
         for place in range(start[item] + length[item] - 1, start[item] - 1, -1):
-            token = other[place]
+            token = np.uint32(other[np.uint64(place)])
             if len(left_out) and left_out[token]:
                 continue
-            counts[token] += 1
-            leader = preferred[tokens.name[token]]
-            if leader < 0 or counts[token] >= counts[leader]:
-                preferred[tokens.name[token]] = token
+            name, count = np.uint32(tokens.name[token]), counts[token] + np.float32(1)
+            counts[token] = count
+            preferred[name] = other[np.uint64(place)] if count >= most[name] else preferred[name]
+            most[name] = max(most[name], count)
     for item in rated:
-        for place in range(start[item], start[item] + length[item]):
-            counts[other[place]] = 0
+        for place in range(np.uint64(start[item]), np.uint64(start[item] + length[item])):
+            counts[np.uint32(other[place])] = 0

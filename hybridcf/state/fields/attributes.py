@@ -49,6 +49,9 @@ def _columns(rows: Sequence[tuple[float, ...]], kinds: str) -> list[NDArray[Any]
     return [table[field].copy() for field in table.dtype.names or ()]
 
 
+_NO_DESCRIPTION = Description(*_columns([], "i4,f4,i4,f8"))
+
+
 def _canonical(value: Scalar) -> tuple[bool, Scalar]:
     """1 and 1.0 are one value, and true is another."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
@@ -122,6 +125,8 @@ class AttributeIndex:
 
     def describe(self, attributes: Attributes) -> Description:
         """Attributes that are not stored. Those of an unknown name are left out."""
+        if not attributes:
+            return _NO_DESCRIPTION
         entries = [
             (-1 if (token := self.token(name, value)) is None else token, len(values) ** -0.5, known, _as_number(value))
             for name, values in distinct_values(attributes)
