@@ -39,7 +39,7 @@ class BoostTables:
         if (catalogue := (items.attributes.version, len(items))) != self._kept_for:
             self._kept, self._kept_for = {}, catalogue
         key = msgspec.json.encode(boosts)
-        table = self._kept[key] = self._kept.pop(key, None) or self._worked_out(boosts)
+        table = self._kept[key] = self._kept.pop(key) if key in self._kept else self._worked_out(boosts)
         if len(self._kept) > _TABLES_KEPT:
             del self._kept[next(iter(self._kept))]  # This one has gone unused for longest.
         return table
