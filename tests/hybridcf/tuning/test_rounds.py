@@ -131,3 +131,12 @@ def test_after_a_change_of_taste_tuned_weights_recover_and_frozen_ones_do_not():
             hits[k] += str(item) in [entry.item_id for entry in engine.recommend(user, timestamp=now)]
             engine.rate(user, item, rating, now)
     assert hits[1] > 0.6 * 300 > 0.3 * 300 > hits[0]
+
+
+def test_undated_cases_are_asked_for_after_short_and_long_absences(data):
+    engine = Recommender()
+    engine.rate_many(data.user_ids, data.item_ids, data.ratings, np.zeros(len(data)))
+    window = window_of(engine)
+    prompts = [Prompt(k, NEW, window.cases.users.item(k), [window.cases.items[k]]) for k in range(8)]
+    moments = [case.asker.now for case in Replay(window).cases(prompts, STRENGTHS)]
+    assert min(moments) == 0 < 30 * 86_400 < max(moments)

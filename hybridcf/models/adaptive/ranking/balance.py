@@ -171,7 +171,11 @@ def balance(
         generations=20,
         deadline=deadline,
     )
-    return genes_of(start + np.tensordot(found.best, directions, 1)), found.curve
+    # A direction that the cases say nothing about would otherwise keep whatever step it had drifted to.
+    best = found.best
+    for is_this_one in np.eye(len(directions), dtype=bool):
+        best = min(np.where(is_this_one, usual, best), best, key=loss)
+    return genes_of(start + np.tensordot(best, directions, 1)), found.curve
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The cases that the ranking head is fitted to and judged on, and what it would have seen at each one's moment."""
 
 from collections.abc import Iterable, Iterator
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ _MAILINGS_FITTED, _MAILINGS_HELD_OUT, _USERS_A_MAILING = 12, 4, 200
 _PROBED_ITEMS = 60
 _MOST_SHARE, _LEAST_CAP = 0.01, 100  # One user gives at most this share of the cases, or this many.
 _ROW_SHARE = 0.1
+_ABSENCES = 0, 3600, 7 * 86_400, 365 * 86_400  # seconds
 
 
 class Prompt(NamedTuple):
@@ -155,9 +157,10 @@ class Replay:
     def cases(self, prompts: Iterable[Prompt], strengths: Floats) -> Iterator[Case]:
         """The prompts' places ascend, from one call to the next too."""
         past, times = self._past, self._window.cases.times
-        for prompt in prompts:
+        # Without an order in time, the weights must hold however long the asker has been away.
+        for prompt, absence in zip(prompts, cycle(_ABSENCES if self._window.is_random else [0])):
             self._window.advance(past, prompt.place)
-            asker = asker_of(past, prompt.user, times.item(prompt.place), prompt.question not in (NEW, LATER))
+            asker = asker_of(past, prompt.user, times.item(prompt.place) + absence, prompt.question not in (NEW, LATER))
             shown = asker.impressions
             if len(shown.times):
                 earlier = shown.times < asker.now
