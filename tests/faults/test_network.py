@@ -59,8 +59,8 @@ def system(new_settings, proxies, tmp_path, cleanup):
 @pytest.mark.parametrize("server", ["kafka", "redis"])
 def test_a_worker_is_cut_off_and_the_other_takes_its_share(system, proxies, server):
     cut_off, other = system.workers
-    with asking(system), proxies[server].silent():
-        with system.traffic.flowing():
+    with proxies[server].silent():
+        with system.traffic.flowing(), asking(system):
             eventually(lambda: metric(cut_off, f"hybridcf_{server}_up") == 0)
             time.sleep(SILENCE_S)
         assert post(cut_off, user_id="u1")["items"]

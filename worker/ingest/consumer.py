@@ -5,9 +5,10 @@ import contextlib
 import logging
 import time
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from redis import ConnectionError as RedisConnectionError
 from redis import RedisError
 
 from hybridcf.changes import EVENT_TYPES
@@ -80,7 +81,7 @@ class Ingest:
     async def watch(self) -> None:
         """Measures lag by asking Kafka, so that it is right even if the consumer has stopped fetching."""
         await asyncio.sleep(LAG_EVERY_S)
-        reached = dict(self._next_offsets) if self._owned else {}
+        reached = dict(self._next_offsets) if self._owned or self._reader.has_left else {}
         try:
             ends = await self._cluster.ends(list(reached))
         except KafkaException:
@@ -133,7 +134,17 @@ class Ingest:
             if topic in readable and (topic, n) not in self._waiting
         }
 
+    async def _stand_aside(self) -> NoReturn:
+        """Kafka still hears from a worker that is cut off from Redis, and so would leave it its partitions."""
+        self._unstored = None
+        self._owned = []
+        self._in_step = False
+        await self._reader.leave()
+        raise RedisConnectionError("It does not answer, so this worker leaves its partitions to any that can reach it")
+
     async def _move_batch(self) -> None:
+        if self._store.away_s > self._settings.session_timeout_s:
+            await self._stand_aside()
         # After a failed write, the batch is still here and its dead letters are out. Writing it again is harmless.
         if self._unstored is None:
             if not await self._room.make():

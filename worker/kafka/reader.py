@@ -110,7 +110,19 @@ class Reader:
     def _join(self) -> None:
         self._topic_ids = [self._cluster.ids[topic] for topic in self._topics]
         self.consumer: Any = Consumer(self._config)
+        self._subscribe()
+
+    def _subscribe(self) -> None:
         self.consumer.subscribe(self._topics, **self._callbacks)
+        self.has_left = False
+
+    async def leave(self) -> None:
+        """Hands the partitions to the rest of the group, until the next `read`. Call it again and again meanwhile."""
+        if not self.has_left:
+            self.consumer.unsubscribe()
+            self.has_left = True
+        # The group is told only once a poll has served the revocation.
+        await asyncio.get_running_loop().run_in_executor(self._thread, self.consumer.poll, WAIT_S)
 
     async def read(self, limit: int, wait: bool = True) -> list[Record]:
         """Up to `limit` records and error events. It returns as soon as there is one, or after a short wait."""
@@ -119,6 +131,8 @@ class Reader:
             log.warning("A topic of %s was created again. Reading it from its start.", self._config["group.id"])
             await self.close()
             self._join()
+        if self.has_left:
+            self._subscribe()
         records: list[Record] = self.consumer.consume(limit, 0)
         if wait and not records:
             wait_s = QUIET_WAIT_S if time.monotonic() - self._active_at > QUIET_AFTER_S else WAIT_S

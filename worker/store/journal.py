@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import hashlib
+import time
 import zlib
 from collections.abc import AsyncIterator, Iterable, Sequence
 from itertools import chain
@@ -90,6 +91,7 @@ class Store:
         self.redis = connect(settings)
         # The head as it was last read, which each heartbeat does.
         self.last_head: Head | None = None
+        self._census_failing_since: float | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -216,9 +218,19 @@ class Store:
         """The live workers. With an id it is also that worker's heartbeat. A bid takes or renews the lease."""
         keys = [self.keys.workers, self.keys.lease]
         arguments = [worker_id, applied, LEASE_S * 1000, int(bid)]
-        leader, common_format, live = await self.run(scripts.HEARTBEAT, keys, *arguments)
+        try:
+            leader, common_format, live = await self.run(scripts.HEARTBEAT, keys, *arguments)
+        except RedisError:
+            self._census_failing_since = self._census_failing_since or time.monotonic()
+            raise
+        self._census_failing_since = None
         by_worker = dict(zip(map(as_text, live[::2]), map(int, live[1::2]), strict=True))
         return Census(as_text(leader), by_worker, common_format)
+
+    @property
+    def away_s(self) -> float:
+        """For how long every heartbeat has failed."""
+        return time.monotonic() - self._census_failing_since if self._census_failing_since else 0.0
 
     async def leave(self, worker_id: str) -> None:
         await self.run(scripts.LEAVE, [self.keys.workers, self.keys.lease], worker_id)
