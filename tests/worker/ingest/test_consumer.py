@@ -44,7 +44,7 @@ async def ingesting(settings):
 def test_interactions_and_merges_wait_in_kafka_until_the_namespace_has_their_format(settings):
     async def run():
         async with ingesting(settings) as (store, run_until):
-            await store.redis.hset(store.keys.head, "format", 1)
+            await store.redis.hset(store.keys.head, mapping={"format": 1, "folded": (await store.head()).compacted})
             await store.head()
             with Wire(settings) as wire:
                 wire.track("cookie", "i", "view")
@@ -57,7 +57,8 @@ def test_interactions_and_merges_wait_in_kafka_until_the_namespace_has_their_for
                     wire.flush()
                     assert await run_until(n) == {"users", "ratings"}
             assert sum((await store.offsets()).values()) == 4
-            await store.redis.hset(store.keys.head, "format", 2)
+            await store.census("a-worker")
+            assert await store.raise_format()
             await store.head()
             assert await run_until(7) == {"users", "ratings", "interactions"}
 

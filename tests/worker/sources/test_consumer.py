@@ -122,7 +122,8 @@ def test_a_source_waits_for_its_topic_and_for_the_upgrade_and_follows_a_topic_ma
         runner = bench.new_runner()
         await runner.step()
         assert "does not exist" in caplog.text
-        await bench.store.redis.hset(bench.store.keys.head, "format", 1)
+        format_1 = {"format": 1, "folded": (await bench.store.head()).compacted}
+        await bench.store.redis.hset(bench.store.keys.head, mapping=format_1)
         await bench.store.head()
         bench.create_topic()
         bench.publish(1, 2)
