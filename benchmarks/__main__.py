@@ -18,6 +18,8 @@ def runs(data: list[str], papers_data: list[str]) -> dict[str, list[str]]:
         "sources": ["sources", *data],
         "scaling": ["scaling", *data],
         "cluster": ["cluster", *data],
+        "http": ["over_http", *data],
+        "idle": ["idle"],
         "peers": ["peers", *data],
         "papers": ["papers", *papers_data],
         "engine": ["engine"],

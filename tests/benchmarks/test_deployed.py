@@ -5,14 +5,14 @@ import re
 
 import pytest
 
-from benchmarks import client, files, scaling, service, sources
+from benchmarks import client, files, idle, over_http, scaling, service, sources
 
 
 @pytest.fixture
 def shared_servers(monkeypatch, kafka, redis, new_settings, tmp_path):
     """Saves each benchmark the start of a broker."""
     stack = type("Stack", (), {"folder": tmp_path, "redis": redis})
-    for module in (service, scaling, sources):
+    for module in (service, scaling, sources, over_http, idle):
         monkeypatch.setattr(module, "servers", lambda _: contextlib.nullcontext((stack, new_settings(tune_budget_s=1))))
 
 
@@ -50,6 +50,22 @@ def test_a_backlog_through_a_mapping_is_timed(monkeypatch, capsys):
     monkeypatch.setattr(sources, "SOURCES", {"Segment": sources.SOURCES["Segment"]})
     sources.main(["--generated", "3000"])
     assert figures(capsys)["Segment"] > 0
+
+
+@pytest.mark.usefixtures("shared_servers")
+def test_answers_and_events_over_http_are_timed(monkeypatch, capsys):
+    monkeypatch.setattr(over_http, "LOADS", {1: (5, 2), 1000: (1, 1)})
+    monkeypatch.setattr(over_http, "N_RUNS", 1)
+    over_http.main(["--generated", "20000"])
+    assert len(re.findall(r"ratio \d", capsys.readouterr().out)) == 5
+
+
+@pytest.mark.usefixtures("shared_servers")
+def test_an_idle_worker_is_measured(monkeypatch, capsys):
+    monkeypatch.setattr(idle, "SETTLE_S", 0)
+    monkeypatch.setattr(idle, "WATCH_S", 0.1)
+    idle.main()
+    assert figures(capsys)["its resident memory"] > 0
 
 
 def test_the_clients_and_commands_are_timed(monkeypatch, capsys):
