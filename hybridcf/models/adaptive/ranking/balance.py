@@ -26,7 +26,7 @@ from hybridcf.tuning.genetic import evolve
 
 LIST_LENGTH = 10
 SAMENESS_COST = 0.015
-LITTLE_SAMENESS = 0.1  # Below this, nobody would notice less sameness.
+LITTLE_SAMENESS = 0.15  # Below this, nobody would notice less sameness.
 COMMONEST_COST, FEW_LISTS = 0.02, 0.5  # Lists that differ can still all hold one item.
 MOST_ATTRACTION = 0.2  # A dislike may bring this share of the lookalikes that a like brings.
 REGULAR_FROM = 3  # events; sameness is measured among those who have so many
