@@ -151,7 +151,7 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=4_000_000)
     parser.add_argument("--events-a-user", type=int, default=10)
     parser.add_argument("--items", type=int, help="by default one for every 500 events")
-    parser.add_argument("--memory-mb", type=int, default=700)
+    parser.add_argument("--memory-mb", type=int, default=870)
     parser.add_argument("--visitors", type=int, help="measure what so many visitors leave behind when they are erased")
     options = parser.parse_args()
     with TemporaryDirectory() as folder, LocalStack(Path(folder)) as stack, ExitStack() as cleanup:

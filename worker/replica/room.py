@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 
 from hybridcf.changes import Sleep
@@ -20,9 +21,9 @@ from worker.store.entries import Entry
 
 log = logging.getLogger(__name__)
 
-# Shares of the state's bytes. Sleep frees the first beyond what it must. Records that wait in memory bring on a
-# compaction at the second, and hold up ingest at the third.
-SLACK_SHARE, COMPACT_SHARE, WAIT_SHARE = 0.02, 0.05, 0.12
+# Shares of the memory beyond the program's own. Sleep frees the first beyond what it must. Records that wait in memory
+# bring on a compaction at the second, and hold up ingest at the third.
+SLACK_SHARE, COMPACT_SHARE, WAIT_SHARE = 0.03, 0.03, 0.08
 MOST_IN_AN_ENTRY = 10_000  # users
 _LOOK_EVERY_S, _LOOK_EVERY_EVENTS = 1.0, 5000
 _WARN_EVERY_S = 60.0
@@ -38,7 +39,7 @@ class Room:
         self.sleepers = SleeperReader(store, replica, pacer)
         self.gate = Gate(store, replica, self.sleepers)
         self.memory_mb = store.settings.memory_mb or budget.default_mb()
-        self._n_bytes = budget.state_bytes(self.memory_mb)
+        self._n_bytes = (self.memory_mb - budget.BASE_MB) * budget.MB
         self._looked_at = self._warned_at = -_WARN_EVERY_S
         self._n_events_then = 0
         self._making = asyncio.Lock()
@@ -46,10 +47,10 @@ class Room:
 
     def require_catalogue_fits(self) -> None:
         """A size that was only guessed from the machine stops no start: the first look logs the figure."""
-        catalogue = footprint(self._replica.engine.state).catalogue
-        if self._store.settings.memory_mb and catalogue > self._n_bytes:
+        needed_mb = math.ceil(budget.needed_bytes(footprint(self._replica.engine.state).catalogue, 0) / budget.MB)
+        if self._store.settings.memory_mb and needed_mb > self.memory_mb:
             raise SettingsError(
-                f"The program and the catalogue alone need {budget.needed_mb(catalogue):,} MB, and "
+                f"The program and the catalogue alone need {needed_mb:,} MB, and "
                 f"{variable('memory_mb')} is {self.memory_mb:,}. Raise it, with room for some users too."
             )
 
@@ -87,16 +88,17 @@ class Room:
     async def _surplus(self, local: LocalState) -> list[str]:
         """The next users to put to sleep."""
         state = local.engine.state
-        n_bytes = sum(footprint(state))
-        metrics.MEMORY_NEEDED.set(budget.needed_mb(n_bytes) * budget.MB)
+        needed = budget.needed_bytes(*footprint(state))
+        surplus = needed - self.memory_mb * budget.MB
+        metrics.MEMORY_NEEDED.set(needed)
         metrics.ASLEEP.set(state.sleepers.census.n_present if state.sleepers.census else 0)
-        if n_bytes <= self._n_bytes:
-            if 2 * n_bytes <= self._n_bytes:
+        if surplus <= 0:
+            if -surplus >= self._n_bytes / 2:  # There is room for a second copy.
                 self._give_back_slots(local)
             return []
         user_ids = []
         if self._store.format >= 2:
-            n_freed = n_bytes - int((1 - SLACK_SHARE) * self._n_bytes)
+            n_freed = int((surplus + SLACK_SHARE * self._n_bytes) / budget.USERS_FACTOR)
             window = self._store.settings.tune_window or DEFAULT_SIZE
             async with local.whole:
                 user_ids = await asyncio.to_thread(least_recent, state, n_freed, window, MOST_IN_AN_ENTRY)
@@ -104,7 +106,7 @@ class Room:
             self._warned_at = time.monotonic()
             log.error(
                 "The catalogue and the users who cannot sleep need %s MB, and this worker has %s. Raise %s.",
-                f"{budget.needed_mb(n_bytes):,}",
+                f"{math.ceil(needed / budget.MB):,}",
                 f"{self.memory_mb:,}",
                 variable("memory_mb"),
             )

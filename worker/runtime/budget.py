@@ -1,15 +1,15 @@
-"""How much memory a worker may use, and how much of that is for its state."""
+"""How much memory a worker may use, and how much its state makes it need."""
 
 import contextlib
-import math
 import os
 from pathlib import Path
 
 MB = 2**20
 # The program with its kernels loaded, Kafka's buffers, and a batch on its way.
 BASE_MB = 400
-# Of the rest. What is left over is for forked children, and for records that wait for a compaction.
-STATE_SHARE = 0.7
+# While a forked child runs, each page that the worker writes is there twice. That comes to nearly all of the users'
+# pages, and to few of the catalogue's. The users' factor also covers the records that wait for a compaction.
+CATALOGUE_FACTOR, USERS_FACTOR = 1.25, 2.3
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # A container is the worker's own. A machine may also run Redis and Kafka.
 _CONTAINER_SHARE, _MACHINE_SHARE = 0.9, 0.5
@@ -25,15 +25,10 @@ def default_mb() -> int:
     return int(_MACHINE_SHARE * machine / MB)
 
 
-def state_bytes(memory_mb: int) -> int:
-    """What the state may take in a worker of this size.
+def needed_bytes(catalogue: int, users: int) -> int:
+    """The size of a worker whose catalogue and users take so many bytes.
 
-    >>> needed_mb(state_bytes(2000))
-    2000
+    >>> needed_bytes(80 * MB, 100 * MB) // MB
+    730
     """
-    return int(STATE_SHARE * (memory_mb - BASE_MB) * MB)
-
-
-def needed_mb(n_state_bytes: int) -> int:
-    """The size of a worker whose state may take so much."""
-    return BASE_MB + math.ceil(n_state_bytes / STATE_SHARE / MB)
+    return BASE_MB * MB + round(CATALOGUE_FACTOR * catalogue + USERS_FACTOR * users)

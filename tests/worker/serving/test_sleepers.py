@@ -24,7 +24,7 @@ from worker.replica.loading import load_engine
 from worker.runtime.budget import BASE_MB
 from worker.store.keys import Keys
 
-SMALL = {"memory_mb": BASE_MB + 1, "tune_window": 200, "session_timeout_s": 6}
+SMALL = {"memory_mb": BASE_MB + 2, "tune_window": 200, "session_timeout_s": 6}
 N_USERS, N_ITEMS = 1200, 20
 EVENTS = ["view", "view", "view", "cart", "purchase", "refund", "hide", "impression"]
 START = int(time.time()) - 100_000
