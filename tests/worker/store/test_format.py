@@ -15,6 +15,7 @@ from redis import Redis
 from hybridcf.messages.requests import check_request
 from tests.commands import output_of
 from tests.wire import Wire, eventually
+from worker.cli.repair import repair
 from worker.local import LocalWorker
 from worker.replica.loading import load_engine
 from worker.store import StoreError
@@ -110,6 +111,14 @@ def test_format_1_opens_and_can_be_built_on(settings, stored, tmp_path):
     assert sorted(stored.hkeys(f"{settings.namespace}:profiles")) == [b"ann", b"bob", b"cat", b"dan"]
     n_neighbours, nearest = struct.unpack_from("<ii", field("item-rows", field("item-index", "tea")), 8)
     assert (n_neighbours, field("item-ids", nearest)) == (3, b"scones")
+
+
+def test_a_repair_of_format_1_raises_it_and_keeps_all_else(settings, stored):
+    before = load_engine(settings).status().n_ratings
+    stored.hset(f"{settings.namespace}:user-erasures", "ab", "cut")
+    repair(settings)
+    assert load_engine(settings).status().n_ratings == before
+    assert int(stored.hget(f"{settings.namespace}:head", "format")) == NEWEST_FORMAT
 
 
 def test_a_new_namespace_starts_at_the_newest_format(run):
