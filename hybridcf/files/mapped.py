@@ -84,8 +84,7 @@ class MappedFiles:
         report.notes.append(f"Mapped {counted(n_mapped, 'record')}, of which {n_skipped:,} gave no event.")
         if (n_undated := next(undated)) and not self.options.as_of:
             report.notes.append(
-                f"{counted(n_undated, 'event')} without a date: kept as the oldest data, which changes or erases "
-                "nothing newer."
+                f"{counted(n_undated, 'event')} without a date: kept as the oldest data, which changes nothing newer."
             )
         return [Checked(dict(counts), self._records_to_send)]
 
@@ -122,6 +121,10 @@ def _dated(event: Event, as_of: float, undated: Iterator[int]) -> Event:
     sent = msgspec.json.decode(event.value)
     if not isinstance(sent, dict) or sent.get("timestamp") is not None:
         return event
+    if sent.get("deleted") and not as_of:
+        raise InvalidEventError(
+            "this erasure has no time, so it would erase nothing: give the file's date with --as-of"
+        )
     return Event(event.type, as_json(sent | {"timestamp": as_of + next(undated) * _TICK_S}))
 
 

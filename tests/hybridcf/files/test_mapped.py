@@ -100,3 +100,14 @@ def test_what_does_not_go_with_a_mapping_is_refused(sent):
         sent("who,stars\n", "a.csv")
     with pytest.raises(FileError, match="neither a JSON array nor JSON objects"):
         sent("[{}", "a.json")
+
+
+def test_an_erasure_without_a_time_needs_the_date_of_the_file(sent):
+    expression, report = (
+        '{"users": {"user_id": who, "deleted": who = "bob" ? true, "attributes": who != "bob" ? {}}}',
+        Report(),
+    )
+    assert [key for _, key, _ in sent(LINES, expression=expression, report=report)] == ["zoë", "7"]
+    assert "--as-of" in report.examples[0].reason
+    erasure = sent(LINES, expression=expression, as_of=1.7e9)[1][2]
+    assert erasure == {"user_id": "bob", "deleted": True, "timestamp": pytest.approx(1.7e9)}

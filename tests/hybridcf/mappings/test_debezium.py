@@ -117,3 +117,27 @@ def test_what_cannot_be_followed_is_rejected(events_of):
     with pytest.raises(InvalidEventError, match="truncated"):
         events_of("debezium", change("t"), **ITEMS)
     assert events_of("debezium", change("m"), **ITEMS) == []
+
+
+def test_a_table_of_prices_or_of_stock_erases_no_item_and_lists_none_again(events_of):
+    prices = {"rows": "items", "attributes": ["price"], "keep_deleted": True}
+    assert events_of("debezium", change("d", TENT), **prices) == [("items", {"item_id": 7, "update": {"price": None}})]
+    assert events_of("debezium", change("u", None, TENT), **prices) == [
+        ("items", {"item_id": 7, "update": {"price": 120.5}})
+    ]
+    assert events_of("debezium", change("d", TENT), rows="items", available="stock") == [
+        ("items", {"item_id": 7, "update": {}, "available": False})
+    ]
+
+
+@pytest.mark.parametrize("misspelt", [{"available": "Stock"}, {"title": "Stock"}, {"attributes": ["price", "Stock"]}])
+def test_a_column_that_the_row_lacks_is_named(events_of, misspelt):
+    with pytest.raises(InvalidEventError, match="no column Stock"):
+        events_of("debezium", change("c", None, TENT), **ITEMS | misspelt)
+
+
+def test_a_date_column_counts_days(events_of):
+    ((_, event),) = events_of(
+        "debezium", change("r", None, REVIEW | {"made": 19_800}), rows="ratings", timestamp="made"
+    )
+    assert event["timestamp"] == 1_710_720_000
