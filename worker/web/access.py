@@ -13,6 +13,9 @@ _WRITING = variable("http_write_token")
 
 
 def require_reader(settings: Settings, request: web.Request) -> None:
+    # A browser posts plain text for any page without asking, and a request with a placement is counted.
+    if request.method == "POST" and request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
+        raise RequestError("forbidden", "another site's page may not call the worker; call it from your back end")
     if settings.http_token:
         if not _carries(request, settings.http_token):
             raise RequestError("unauthorized", f"send the value of {_READING} as Authorization: Bearer TOKEN")

@@ -23,7 +23,9 @@ async def answer_body(dispatcher: Dispatcher, body: bytes, packed: bool) -> Answ
     """An array's answers come in its order, already encoded. An error in one leaves the others alone."""
     try:
         outline = _decode_outline(body, packed)
-    except InvalidEventError:
+    except InvalidEventError as error:
+        if not packed and body.lstrip().startswith(b"["):
+            raise RequestError("invalid", str(error)) from None
         outline = {}  # Reading it as one request gives the reason.
     if isinstance(outline, dict):
         return await _answer(dispatcher, body, packed)

@@ -47,3 +47,9 @@ def test_without_a_token_the_host_must_be_a_loopback_name():
     elsewhere = {"Host": "127.0.0.1.example.test"}
     assert outcome(require_reader, {}, elsewhere) == outcome(require_writer, {}, elsewhere) == "forbidden"
     assert outcome(require_writer, BOTH, elsewhere | {"Authorization": f"Bearer {WRITE}"}) == "allowed"
+
+
+def test_only_the_workers_own_page_may_post_from_a_browser():
+    sites = "same-origin", "same-site", "cross-site"
+    found = [outcome(require_reader, {}, {"Sec-Fetch-Site": site}) for site in sites]
+    assert found == ["allowed", "forbidden", "forbidden"]
