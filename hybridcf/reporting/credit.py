@@ -101,10 +101,19 @@ def _settle_refunds(credits: Credits, likes: Kinds) -> None:
         elif not purchases:
             credits.tokens[place] = NO_TOKEN
         else:
-            purchase = purchases[-1]
-            paid = credits.values[purchase]
-            credits.tokens[place] = credits.tokens[purchase]
-            credits.values[place] = min(abs(credits.values[place]) or paid, paid)
-            credits.values[purchase] -= credits.values[place]
-            if credits.values[purchase] <= _ROUNDING:
-                credits.is_refunded[purchases.pop()] = True
+            credits.tokens[place] = credits.tokens[purchases[-1]]
+            credits.values[place] = _take_back(credits, purchases, abs(credits.values[place]))
+
+
+def _take_back(credits: Credits, purchases: list[int], amount: float) -> float:
+    """Take the amount, or for 0 the latest purchase's, off the purchases from the latest on. Returns what was taken."""
+    left = amount = amount or credits.values[purchases[-1]]
+    while purchases:
+        taken = min(left, credits.values[purchases[-1]])
+        credits.values[purchases[-1]] -= taken
+        left -= taken
+        if credits.values[purchases[-1]] <= _ROUNDING:
+            credits.is_refunded[purchases.pop()] = True
+        if left <= _ROUNDING:
+            break
+    return float(amount - left)

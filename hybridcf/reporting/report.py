@@ -62,8 +62,11 @@ class _Reporter:
         figures = {}
         for name, variant in experiment.placement.variants.items():
             token, in_variant = experiment.tokens[name], people.variants == names.index(name)
+            # Workers hold their users in different orders, and a sum of floats depends on its order.
             rates = {
-                rate: _rate(rate, own[in_variant], None if name == baseline else own[in_baseline], alpha)
+                rate: _rate(
+                    rate, np.sort(own[in_variant]), None if name == baseline else np.sort(own[in_baseline]), alpha
+                )
                 for rate, own in outcomes.items()
             }
             own_credits = credits.take(credits.tokens == token)

@@ -190,9 +190,18 @@ def test_the_changed_records_restore_the_report_and_ended_experiments_leave_them
     with pytest.raises(DamagedRecordError, match="cut short"):
         Records(Recommender()).load({"experiments": {b"setup": tables["experiments"][b"setup"], bucket: b"short"}})
 
-    file.write_text("")
+    file.write_text("# No placements")
     shop.apply_placements(file)
     monkeypatch.setattr(experiments, "ENDED_KEPT_DAYS", 0)
     shop.apply_placements(file)
     assert compact_and_load().experiment_figures() == []
     assert not any(tables["experiments"].values())
+
+
+def test_one_refund_may_cover_several_purchases(shop):
+    shop.track("ann", "tent", "click", T + 1, tracking=show(shop, "ann"))
+    for k in range(2):
+        shop.track("ann", "tent", "purchase", T + 2 + k, value=10)
+    shop.track("ann", "tent", "refund", T + DAY, value=20)
+    figures = mail(shop)
+    assert (figures.value, figures.values, figures.rates["purchase_rate"].value) == (0, {"refund": 20}, 0)
