@@ -45,6 +45,8 @@ def learn(fitting: Fitting, matrix: Doubles, rng: np.random.Generator, deadline:
     order = np.concatenate([rng.permutation(len(values)) for _ in range(_PASSES)])
     for done in range(0, len(order), _BATCH):
         if time.thread_time() > deadline:
+            if done < len(values):  # Before one whole pass, the weights are mostly their random start.
+                return NO_NETWORK
             break
         batch = order[done : done + _BATCH]
         signals = values[batch] * scales - shifts  # [case, signal, slot]

@@ -81,6 +81,7 @@ def test_it_learns_what_no_weighted_sum_can():
     beside = genes.gene_matrix(polish(fitting.beside(network), genes.UNTUNED, genes.UNTUNED, math.inf)[0])
     assert rank_loss(unseen, alone, False)[0] / 500 == pytest.approx(np.log(32), abs=0.1)
     assert rank_loss(unseen.beside(network), beside, False)[0] / 500 < 0.5
+    assert not len(learn(fitting, alone, rng, deadline=0).outputs)
     assert not len(learn(either_but_not_both(LEAST_CASES - 1, rng), alone, rng, math.inf).outputs)
 
 
