@@ -83,7 +83,8 @@ class Answerer:
     def together(self, request: Request, model: Model, now: float) -> Answer[Any]:
         items = known(self._state.items, request.item_ids or [])
         anchors = list(dict.fromkeys(items.tolist()))[-MOST_ANCHORS:]
-        entries = self._list(request, now, Together(self._state, anchors), items, unlike=np.array(anchors, np.int32))
+        left_out = self._with_hidden(items, request, now)
+        entries = self._list(request, now, Together(self._state, anchors), left_out, unlike=np.array(anchors, np.int32))
         return Answer(items=entries, source=self._source_of_items(items))
 
     def similar_items(self, request: Request, model: Model, now: float) -> Answer[Any]:
@@ -96,7 +97,8 @@ class Answerer:
             [SimilarItems(state, self._rows, item) for item in list(dict.fromkeys(items))[-MOST_ANCHORS:]]
         )
         given = np.array(items, np.int32)
-        return Answer(items=self._list(request, now, ranker, given), source=self._source_of_items(given))
+        entries = self._list(request, now, ranker, self._with_hidden(given, request, now))
+        return Answer(items=entries, source=self._source_of_items(given))
 
     def similar_users(self, request: Request, model: Model, now: float) -> Answer[Any]:
         people = self._people(request.user_id)
@@ -149,6 +151,13 @@ class Answerer:
             return _personal_if(has_steps)
         only_interactions = self._state.interactions.size and not self._state.ratings.size
         return "no_ratings" if has_steps or only_interactions else "cold_start"
+
+    def _with_hidden(self, items: Indices, request: Request, now: float) -> Indices:
+        """The items, and those that the request's user has hidden or disliked, if it names one."""
+        if request.user_id is None:
+            return items
+        asker = self._asker(request, request.user_id, now)._replace(lists_seen=True)
+        return np.append(items, asker.left_out(self._state))
 
     def _source_of_items(self, items: Indices) -> str:
         return _personal_if(self._state.timeline.all_counts("item")[items].any())

@@ -23,8 +23,8 @@ KINDS = {
         "items", ScoredItem, ("item_ids",), ("user_id", "history"), ("attributes",), default_n=MAX_LIST_LENGTH
     ),
     "trending": Kind("items", ScoredItem, takes=("user_id",)),
-    "together": Kind("items", ScoredItem, needs=("item_ids",)),
-    "similar_items": Kind("items", ScoredItem, needs_one_of=("item_id", "item_ids")),
+    "together": Kind("items", ScoredItem, needs=("item_ids",), takes=("user_id",)),
+    "similar_items": Kind("items", ScoredItem, needs_one_of=("item_id", "item_ids"), takes=("user_id",)),
     "similar_users": Kind("items", ScoredUser, needs=("user_id",)),
     "audience": Kind("items", ScoredUser, needs=("item_id",), is_large=True),
     "profile": Kind("profile", needs=("user_id",)),

@@ -10,7 +10,7 @@ import msgspec
 from hybridcf.errors import RequestError
 from hybridcf.messages.kinds import ITEM_LIST_KINDS
 from hybridcf.messages.limits import MAX_PLACEMENT_CHARACTERS
-from hybridcf.messages.requests import OPTIONS, check_request
+from hybridcf.messages.requests import OPTIONS, applies_to, check_request
 from hybridcf.toml_file import TomlError, TomlFile, read_toml
 
 MAX_PLACEMENTS = 100
@@ -92,7 +92,26 @@ class PlacementsFile:
         variants = {variant: self._variant([*keys, variant], own) for variant, own in tables.items()}
         if abs((total := math.fsum(variant.share for variant in variants.values())) - 1) > _SHARE_TOLERANCE:
             raise self.toml.error([*keys, list(variants)[-1], "share"], f"the shares add up to {total:g}, not 1")
-        return Placement(self._options([name], options), variants)
+        placement = Placement(self._options([name], options), variants)
+        for variant in variants:
+            self._check_together(name, placement, variant)
+        return placement
+
+    def _check_together(self, name: str, placement: Placement, variant: str) -> None:
+        """Options that are each sound may still be of no use to the kind, or rule each other out."""
+        is_alone, options = list(placement.variants) == [ONLY_VARIANT], placement.options_of(variant)
+        keys, own = (
+            ([name], options) if is_alone else ([name, "variants", variant], placement.variants[variant].options)
+        )
+        kind = options.get("kind", "recommend")
+        for option in own:
+            if "kind" in own and not applies_to(option, kind):
+                raise self.toml.error([*keys, option], f"{option} does not apply to {kind}")
+        asked = {"user_id": "anyone", "item_ids": ["anything"]} | options
+        try:
+            check_request({field: value for field, value in asked.items() if applies_to(field, kind)})
+        except RequestError as error:
+            raise self.toml.error(keys, error.message) from None
 
     def _variant(self, keys: list[str], table: Any) -> Variant:
         options = self._named_table(keys, table)
@@ -118,6 +137,9 @@ class PlacementsFile:
                 raise self.toml.error([*keys, name], f"kind must be one of {', '.join(sorted(ITEM_LIST_KINDS))}")
             try:
                 check_request({"placement": keys[0], name: value})
+                msgspec.msgpack.encode(value)
             except RequestError as error:
                 raise self.toml.error([*keys, name], error.message) from None
+            except OverflowError:
+                raise self.toml.error([*keys, name], "a number has over 64 bits; put an id in quotes") from None
         return options

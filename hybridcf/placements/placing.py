@@ -25,10 +25,12 @@ def with_options(own: Mapping[str, Any], stored: Options) -> dict[str, Any]:
     """A request's own fields, then the stored options, without those that do not apply to the resulting kind.
 
     >>> with_options({"placement": "cart", "user_id": "u1", "item_id": "i7", "n": 3}, {"kind": "together", "n": 8})
-    {'kind': 'together', 'n': 3, 'item_ids': ['i7']}
+    {'kind': 'together', 'n': 3, 'user_id': 'u1', 'item_ids': ['i7']}
     """
     fields = stored | {name: value for name, value in own.items() if value is not None and name != "placement"}
     kind = fields.get("kind", "recommend")
+    if not fields.keys() & {"user_id", "user_ids"}:
+        fields.setdefault("history", [])
     # A product's page sends one id, whether a variant lists what is like it or what goes with it.
     if kind == "together" and "item_id" in fields:
         fields.setdefault("item_ids", [fields["item_id"]])

@@ -102,7 +102,7 @@ async def _trial(worker: Worker, query: Query) -> dict[str, Any]:
     """Every variant's list, side by side. Each is asked for as a plain request, so no experiment hears of it."""
     engine = worker.replica.engine
     experiment = engine.state.experiments.find(query.placement)
-    own = {"user_id": query.user_id, "item_ids": query.item_ids or None, "history": None if query.user_id else []}
+    own = {"user_id": query.user_id, "item_ids": query.item_ids or None}
 
     async def tried(variant: str) -> dict[str, Any]:
         options = experiment.placement.options_of(variant)

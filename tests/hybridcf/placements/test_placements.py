@@ -60,6 +60,12 @@ def variants(shop, placement="home"):
         (SPLIT.format(0.5, 0.4), "line 7: home.variants.control.share: the shares add up to 0.9, not 1"),
         ("[home]\nvariants = 2", "line 2: home.variants: give 1 to 16 tables"),
         ("[home.variants.a]\nshare = 1\nfilter = { price = { below = 3 } }", "line 3: home.variants.a.filter"),
+        ("\n[home]\noffset = 20000\nexplore = 0.1", "line 2: home: with pin, at_most or explore, offset must"),
+        (
+            '[home]\nkind = "rerank"\nfilter = { price = { max = 3 } }',
+            "line 3: home.filter: filter does not apply to rerank",
+        ),
+        (f"[home]\nexclude = [{10**23}]", "line 2: home.exclude: a number has over 64 bits"),
         ("[home]\nn = 3\n[home]", "line 3: this is not TOML"),
         ("".join(f"[p{k}]\n" for k in range(101)), "line 101: p100: the limit is 100 placements"),
     ],
@@ -158,3 +164,20 @@ def test_many_lists_from_several_processes_are_those_of_one_and_are_all_counted(
     assert forked["user_id"] == [user for user in users for _ in range(3)]
     with pytest.raises(RequestError, match="processes must be between 1 and"):
         shop.recommend_many(users, processes=0)
+
+
+@pytest.mark.parametrize("kind", ["together", "similar_items"])
+def test_a_product_page_shows_nothing_that_the_user_has_hidden(shop, apply, kind):
+    apply(f'[product]\nkind = "{kind}"\npin = {{ i5 = 1 }}')
+    shop.track("u4", "i5", "hide")
+    listed = {
+        user: [entry.item_id for entry in shop.recommend(user, placement="product", item_id="i4")]
+        for user in ("u3", "u4")
+    }
+    assert ("i5" in listed["u3"], "i5" in listed["u4"], "i6" in listed["u4"]) == (True, False, True)
+
+
+def test_a_request_without_a_user_gets_the_largest_variant(shop, apply):
+    apply(SPLIT.format(0.9, 0.1))
+    answer = shop.ask({"placement": "home"})
+    assert (answer.variant, len(answer.items)) == ("personal", 3)
