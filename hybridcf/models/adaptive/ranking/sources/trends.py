@@ -49,28 +49,32 @@ def measure(query: Query, sheet: Sheet) -> None:
         prefetch(users, stop - 1)
     taken = events_since(world.trend.times, by_item, paced_from)
     idle = events_since(world.trend.times, by_item, latest)
-    is_met, liked_from, by_user, times = tally.slot_of_user, world.liked_from, world.by_user, by_item.time
+    is_met, liked_from, times = tally.slot_of_user, world.liked_from, by_item.time
+    user_start, user_length, user_times = world.by_user.start, world.by_user.length, world.by_user.time
     traffic = min(len(world.trend.times) / WINDOWS[RECENT], 1) ** 2  # On a young site, every account is new.
     for k in range(len(items)):
         item = np.uint32(items[k])
         stop = start[item] + length[item]
         n_read = max(counts[item, RECENT], min(counts[item, LONG], PACE_EVENTS))
+        n_in_burst, n_now, n_recent = counts[item, BURST], counts[item, NOW], counts[item, RECENT]
         n_people = in_burst = now = n_liked = 0
+        for back in range(n_read):
+            place = np.uint64(stop - 1 - back)
+            user = np.uint32(users[place])
+            is_new = 1 - is_met[user]
+            is_met[user] = 1
+            n_people += is_new
+            in_burst += is_new * (back < n_in_burst)
+            now += is_new * (back < n_now)
+            n_liked += is_new * (back < n_recent) * (values[place] >= liked_from)
         vouching = 0.0
         for back in range(n_read):
             place = np.uint64(stop - 1 - back)
             user = np.uint32(users[place])
-            if not is_met[user]:
-                is_met[user] = 1
-                n_people += 1
-                in_burst += back < counts[item, BURST]
-                now += back < counts[item, NOW]
-                n_liked += (back < counts[item, RECENT]) & (values[place] >= liked_from)
-                if vouching < 1:
-                    is_known = by_user.time[by_user.start[user]] < times[place] - KNOWN_AFTER_SECONDS
-                    vouching += 1 if is_known else min(1 + by_user.length[user], NEW_VOUCHES_AT_MOST) / VOUCHERS
-        for back in range(n_read):
-            is_met[np.uint32(users[np.uint64(stop - 1 - back)])] = 0
+            if vouching < 1 and is_met[user]:
+                is_known = user_times[np.uint64(user_start[user])] < times[place] - KNOWN_AFTER_SECONDS
+                vouching += 1 if is_known else min(1 + user_length[user], NEW_VOUCHES_AT_MOST) / VOUCHERS
+            is_met[user] = 0
         credence = min(vouching, 1) ** 2
         # Older events are not read. If a few people repeat the latest ones, those are taken to be theirs too.
         of_people = credence * min(max(2 * n_people / max(n_read, 1), n_people / MANY_PEOPLE), 1) ** 2
@@ -82,7 +86,7 @@ def measure(query: Query, sheet: Sheet) -> None:
         table[ROW.pace, k] = (
             of_people * WINDOWS[LONG] * min(counts[item, LONG], PACE_EVENTS) / (taken[k] + PACE_DAMPING)
         )
-        table[ROW.unvouched, k] = traffic * (1 - credence) * np.log(n_read / 2) if n_read > 2 else 0
+        table[ROW.unvouched, k] = traffic * (1 - credence) * np.log(n_read / 2) if credence < 1 and n_read > 2 else 0
 
 
 @kernel
