@@ -40,7 +40,7 @@ class Room:
         self.gate = Gate(store, replica, self.sleepers)
         self.memory_mb = store.settings.memory_mb or budget.default_mb()
         self._n_bytes = (self.memory_mb - budget.BASE_MB) * budget.MB
-        self._looked_at = self._warned_at = -_WARN_EVERY_S
+        self._looked_at = self._warned_at = self._busy_at = -_WARN_EVERY_S
         self._n_events_then = 0
         self._making = asyncio.Lock()
         metrics.MEMORY_BUDGET.set(self.memory_mb * budget.MB)
@@ -68,6 +68,8 @@ class Room:
             is_soon = time.monotonic() - self._looked_at < _LOOK_EVERY_S
             if (is_soon and local.n_events - self._n_events_then < _LOOK_EVERY_EVENTS) or self._replica.is_reloading:
                 return True
+            if local.n_events != self._n_events_then:  # The rows of a sweep go on for minutes, and do not count.
+                self._busy_at = time.monotonic()
             if user_ids := await self._surplus(local):
                 if position := await self.gate.append(Entry([Sleep(user_ids)])):
                     await self._replica.reach(position)
@@ -115,7 +117,7 @@ class Room:
     def _give_back_slots(self, local: LocalState) -> None:
         """Arrays never shrink, and a new copy has only the slots that it needs."""
         n_awake, n_slots = len(local.engine.state.users.index), len(local.engine.state.users)
-        is_quiet = time.monotonic() - self._replica.changed_at > _QUIET_S and not local.has_uncompacted_news
+        is_quiet = time.monotonic() - self._busy_at >= _QUIET_S and not local.has_uncompacted_news
         if is_quiet and n_slots - n_awake > max(n_awake, _SPARE_SLOTS):
             log.info("Most users in memory have gone. Loading the state again, to give their memory back.")
             self._replica.request_reload()
