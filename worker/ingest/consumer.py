@@ -76,7 +76,7 @@ class Ingest:
             metrics.INGEST_BLOCKED.set(1)
             self._moving_at = time.monotonic()
             raise
-        metrics.INGEST_BLOCKED.set(0)
+        metrics.INGEST_BLOCKED.set(self._room.is_stuck)
 
     async def watch(self) -> None:
         """Measures lag by asking Kafka, so that it is right even if the consumer has stopped fetching."""

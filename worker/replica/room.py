@@ -27,6 +27,7 @@ SLACK_SHARE, COMPACT_SHARE, WAIT_SHARE = 0.03, 0.03, 0.08
 MOST_IN_AN_ENTRY = 10_000  # users
 _LOOK_EVERY_S, _LOOK_EVERY_EVENTS = 1.0, 5000
 _WARN_EVERY_S = 60.0
+_STUCK_AFTER_S = 60.0
 _LEAST_UNSTORED_BYTES = 8 * budget.MB
 # A worker loads its state afresh once most of its slots are empty, if they are this many and it has been quiet.
 _SPARE_SLOTS, _QUIET_S = 10_000, 3.0
@@ -42,6 +43,7 @@ class Room:
         self._n_bytes = (self.memory_mb - budget.BASE_MB) * budget.MB
         self._looked_at = self._warned_at = self._busy_at = -_WARN_EVERY_S
         self._n_events_then = 0
+        self._waiting_since = math.inf  # for a compaction
         self._making = asyncio.Lock()
         metrics.MEMORY_BUDGET.set(self.memory_mb * budget.MB)
 
@@ -58,13 +60,21 @@ class Room:
     def wants_compaction(self) -> bool:
         return self._unstored_exceed(COMPACT_SHARE)
 
+    @property
+    def is_stuck(self) -> bool:
+        return time.monotonic() - self._waiting_since >= _STUCK_AFTER_S
+
     async def make(self) -> bool:
         """Takes one step towards fitting into memory. Returns whether more may come in."""
         async with self._making:
             local = self._replica.local
             if self._unstored_exceed(WAIT_SHARE):
+                self._waiting_since = min(self._waiting_since, time.monotonic())
+                if self.is_stuck:
+                    self._warn("Ingest waits, because no compaction stores the users who have left memory.")
                 await asyncio.sleep(0.05)
                 return False
+            self._waiting_since = math.inf
             is_soon = time.monotonic() - self._looked_at < _LOOK_EVERY_S
             if (is_soon and local.n_events - self._n_events_then < _LOOK_EVERY_EVENTS) or self._replica.is_reloading:
                 return True
@@ -104,15 +114,17 @@ class Room:
             window = self._store.settings.tune_window or DEFAULT_SIZE
             async with local.whole:
                 user_ids = await asyncio.to_thread(least_recent, state, n_freed, window, MOST_IN_AN_ENTRY)
-        if not user_ids and time.monotonic() - self._warned_at >= _WARN_EVERY_S:
-            self._warned_at = time.monotonic()
-            log.error(
-                "The catalogue and the users who cannot sleep need %s MB, and this worker has %s. Raise %s.",
-                f"{math.ceil(needed / budget.MB):,}",
-                f"{self.memory_mb:,}",
-                variable("memory_mb"),
+        if not user_ids:
+            self._warn(
+                f"The catalogue and the users who cannot sleep need {math.ceil(needed / budget.MB):,} MB, "
+                f"and this worker has {self.memory_mb:,}. Raise {variable('memory_mb')}."
             )
         return user_ids
+
+    def _warn(self, message: str) -> None:
+        if time.monotonic() - self._warned_at >= _WARN_EVERY_S:
+            self._warned_at = time.monotonic()
+            log.error(message)
 
     def _give_back_slots(self, local: LocalState) -> None:
         """Arrays never shrink, and a new copy has only the slots that it needs."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 MB = 2**20
@@ -10,19 +11,30 @@ BASE_MB = 400
 # While a forked child runs, each page that the worker writes is there twice. That comes to nearly all of the users'
 # pages, and to few of the catalogue's. The users' factor also covers the records that wait for a compaction.
 CATALOGUE_FACTOR, USERS_FACTOR = 1.25, 2.3
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# By the controllers in a line of /proc/self/cgroup, of which version 2 names none: the mount, and the limit's file.
+_LIMIT_FILES = {"": ("sys/fs/cgroup", "memory.max"), "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes")}
 # A container is the worker's own. A machine may also run Redis and Kafka.
 _CONTAINER_SHARE, _MACHINE_SHARE = 0.9, 0.5
 
 
-def default_mb() -> int:
+def default_mb(root: Path = Path("/")) -> int:
     machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    for path in _CONTAINER_LIMITS:
-        # A container without a limit says "max", or a huge number.
-        with contextlib.suppress(OSError, ValueError):
-            if (limit := int(Path(path).read_text())) < machine:
-                return int(_CONTAINER_SHARE * limit / MB)
-    return int(_MACHINE_SHARE * machine / MB)
+    limit = min(_limits(root), default=machine)
+    return int((_CONTAINER_SHARE * limit if limit < machine else _MACHINE_SHARE * machine) / MB)
+
+
+def _limits(root: Path) -> Iterator[int]:
+    """The memory limits of this process's control group and of those above it, as a container or systemd sets them."""
+    memberships = root / "proc/self/cgroup"
+    for line in memberships.read_text().splitlines() if memberships.exists() else ():
+        _, controllers, own = line.split(":", 2)
+        if controllers in _LIMIT_FILES:
+            mount, name = _LIMIT_FILES[controllers]
+            innermost = Path(own.lstrip("/"))
+            for group in (innermost, *innermost.parents):
+                # A group without a limit says "max", or a huge number.
+                with contextlib.suppress(OSError, ValueError):
+                    yield int((root / mount / group / name).read_text())
 
 
 def needed_bytes(catalogue: int, users: int) -> int:

@@ -1,15 +1,15 @@
-"""A worker whose users have mostly gone gives their slots back, on real Redis."""
+"""How a worker makes room, on real Redis."""
 
 import asyncio
 
-from hybridcf.changes import EntityBatch, RatingBatch
+from hybridcf.changes import EntityBatch, RatingBatch, Sleep
 from hybridcf.messages.events import Erasure
 from worker.background.compaction import compact
 from worker.replica import room as rooms
 from worker.replica.follower import Replica
 from worker.replica.loading import load
 from worker.runtime.pacing import Pacer
-from worker.store import Store
+from worker.store import Store, number
 from worker.store.entries import Entry
 
 
@@ -47,3 +47,24 @@ def test_a_quiet_worker_with_mostly_empty_slots_loads_a_copy_without_them(settin
     engine = asyncio.run(run())
     assert engine.state.users.ids == ["ann", "bob"]
     assert engine.ids("user")[99:] == [None, "ann", "bob"]
+
+
+def test_a_long_wait_for_a_compaction_is_reported_until_one_comes(settings, monkeypatch, caplog):
+    for name in ("_STUCK_AFTER_S", "_LEAST_UNSTORED_BYTES", "WAIT_SHARE"):
+        monkeypatch.setattr(rooms, name, 0)
+
+    async def run():
+        async with Store(settings) as store:
+            await store.open()
+            pacer = Pacer()
+            replica = Replica(store, NoWeights(), pacer, await load(store, pacer), lambda *_: None)
+            room = rooms.Room(store, replica, pacer)
+            await store.append(Entry([RatingBatch.of([("ann", "tea", 4, 1000)]), Sleep(["ann"])]))
+            await replica.step()
+            assert (await room.make(), room.is_stuck) == (False, True)
+            assert await compact(store, replica.local, await store.head())
+            replica.local.note_compacted(number((await store.head()).compacted))
+            assert (await room.make(), room.is_stuck) == (True, False)
+
+    asyncio.run(run())
+    assert "no compaction stores" in caplog.text
