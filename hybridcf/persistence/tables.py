@@ -65,15 +65,13 @@ class MetaTable(StoredTable):
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._saved = {_META_FIELD: msgspec.msgpack.encode(MetaRecord())}
 
     def fields(self) -> Iterable[bytes]:
         return [_META_FIELD, _COPY_FIELD]
 
     def take_changed(self) -> Iterable[bytes]:
-        before = self._saved
-        self._saved = {field: value for field in self.fields() if (value := self.dump(field)) is not None}
-        return [field for field, value in self._saved.items() if value != before.get(field)]
+        """Always both, because another leader may have stored other values since this one last did."""
+        return self.fields()
 
     def dump(self, field: bytes) -> bytes | None:
         state = self._state
@@ -98,7 +96,6 @@ class MetaTable(StoredTable):
             except _UNREADABLE as error:
                 reject(field, _reason(error))
                 continue
-            self._saved[field] = fields[field]
             if field == _META_FIELD:
                 self._restore_counts(meta, directory)
             self._state.sleepers.census = meta.sleepers or self._state.sleepers.census

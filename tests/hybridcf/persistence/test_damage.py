@@ -13,6 +13,7 @@ from hybridcf.similarity.rows import row_key
 from tests.streams import Saved, lists_of, rows_by_id
 
 USERS = ["ann", "bob", "cy"]
+META = {("meta", b"state"), ("meta", b"copy")}
 
 
 @pytest.fixture
@@ -151,12 +152,12 @@ def test_stored_interactions_never_take_the_name_of_another_declared_event(lost,
         del tables["meta"][field]
     records = Records(loaded)
     records.load(tables)
-    assert set(records.take_changed()) == {("meta", field) for field in lost}
+    assert set(records.take_changed()) == META
     loaded.track("ann", "bun", "wish", 3)
     assert [entry.event for entry in loaded.user_data("ann").interactions] == names
 
 
-def test_whole_records_load_with_nothing_to_save_or_report(engine, caplog):
+def test_whole_records_load_with_nothing_to_report_and_only_meta_to_save(engine, caplog):
     records = Records(Recommender())
     records.load(Saved(engine).save().tables)
-    assert (list(records.take_changed()), caplog.text) == ([], "")
+    assert (set(records.take_changed()), caplog.text) == (META, "")

@@ -227,3 +227,13 @@ def test_forgetting_keeps_ratings_and_what_hides_an_item_and_blocks_late_events(
     data = engine.user_data("ann")
     assert (data.n_ratings, [entry.event for entry in data.interactions]) == (1, ["hide", "dislike", "cart"])
     assert set(engine.state.users.index) == {"ann", "cy"}
+
+
+def test_a_new_leader_stores_its_census_even_if_that_is_the_one_it_loaded(shop):
+    shop.sleep(["ann"])
+    follower = shop.restarted().compact()
+    for engine in (shop, follower):
+        engine.sleep(["bob"])
+    follower.saved.tables = shop.compact().saved.tables
+    follower.wake(["ann"])
+    assert follower.restarted().status().n_asleep == 1
