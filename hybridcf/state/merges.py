@@ -79,12 +79,14 @@ class Merges:
     def group_of(self, user: int, most: int) -> set[int]:
         """This user and all who are linked to them, however indirectly. It stops once it has more than `most`."""
         found, unvisited = {user}, [user]
-        while unvisited and len(found) <= most:
+        while unvisited:
             member = unvisited.pop()
-            linked = chain((link.user for link in self.links.get(member, ())), self._visitors.get(member, ()))
-            new = set(linked) - found - {NOBODY}
-            found |= new
-            unvisited += new
+            for other in chain((link.user for link in self.links.get(member, ())), self._visitors.get(member, ())):
+                if other != NOBODY and other not in found:
+                    found.add(other)
+                    unvisited.append(other)
+                    if len(found) > most:
+                        return found
         return found
 
     def visitors_of(self, user: int) -> list[int]:

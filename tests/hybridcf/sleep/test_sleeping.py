@@ -237,3 +237,13 @@ def test_a_new_leader_stores_its_census_even_if_that_is_the_one_it_loaded(shop):
     follower.saved.tables = shop.compact().saved.tables
     follower.wake(["ann"])
     assert follower.restarted().status().n_asleep == 1
+
+
+@pytest.mark.parametrize("shared", ["account", "computer"])
+def test_the_search_for_a_group_ends_with_the_first_id_too_many(shared):
+    engine = Recommender()
+    for k in range(30):
+        user, visitor = (shared, f"id{k}") if shared == "account" else (f"id{k}", shared)
+        engine.merge_user(user, visitor, 1000 + k)
+    state = engine.state
+    assert [len(state.merges.group_of(state.users.index["id7"], most)) for most in (5, 31)] == [6, 31]
