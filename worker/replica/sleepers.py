@@ -108,12 +108,21 @@ class SleeperReader:
         return Fetched(dict.fromkeys(user_ids) | checked_sleepers(self._store, fields), number(head.compacted))
 
     async def _bucket(self, local: LocalState, bucket: int) -> dict[str, bytes]:
-        at_least = local.engine.state.unstored.stored_until
-        if (head := await self._store.head()) is None:
-            raise SnapshotGoneError("Redis has been emptied")
-        fields = await Snapshot(self._store, head).bucket(SLEEPERS, bucket)
-        await self._meet(local, head, at_least)
-        return checked_sleepers(self._store, fields)
+        """A scan is too long to hold up compactions, so a bucket that one of them overtakes is read again."""
+        gone_generation = None
+        while True:
+            at_least = local.engine.state.unstored.stored_until
+            if (head := await self._store.head()) is None:
+                raise SnapshotGoneError("Redis has been emptied")
+            try:
+                fields = await Snapshot(self._store, head).bucket(SLEEPERS, bucket)
+            except SnapshotGoneError:
+                if head.generation == gone_generation:
+                    raise
+                gone_generation = head.generation
+            else:
+                await self._meet(local, head, at_least)
+                return checked_sleepers(self._store, fields)
 
     async def _meet(self, local: LocalState, head: Head, at_least: int) -> None:
         """Records that were read with this head can be used once the local state has come as far as they have."""

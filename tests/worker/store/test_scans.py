@@ -1,0 +1,66 @@
+"""Reads of every sleeper's record, from a real Redis."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from hybridcf.changes import RatingBatch, Sleep
+from worker.background.compaction import compact
+from worker.replica.follower import Replica
+from worker.replica.loading import load
+from worker.replica.sleepers import SleeperReader
+from worker.runtime.pacing import Pacer
+from worker.store.compaction import tend
+from worker.store.entries import Entry
+from worker.store.errors import SnapshotGoneError
+from worker.store.snapshot import Snapshot
+
+T = 1_700_000_000
+USERS = [f"u{k}" for k in range(20)]
+
+
+async def store_changes(store, replica, *changes):
+    await replica.reach(await store.append(Entry(list(changes))), 30)
+    assert await compact(store, replica.local, await store.head())
+    await tend(store)
+
+
+@contextlib.asynccontextmanager
+async def with_sleepers(store):
+    """Gives a replica that follows the journal, and its reader."""
+    replica = Replica(store, None, Pacer(), await load(store, Pacer()), None)
+
+    async def follow():
+        while True:
+            await replica.step()
+
+    following = asyncio.create_task(follow())
+    try:
+        await store_changes(store, replica, RatingBatch.of((user, "tea", 5, T) for user in USERS), Sleep(USERS))
+        replica.local.note_compacted(replica.local.compacted_until)
+        yield replica, SleeperReader(store, replica, Pacer())
+    finally:
+        following.cancel()
+
+
+def test_a_scan_goes_on_from_the_bucket_that_compactions_overtake(run, monkeypatch):
+    read_bucket, tried = Snapshot.bucket, []
+
+    async def test(store):
+        async with with_sleepers(store) as (replica, sleepers):
+
+            async def overtaken(snapshot, table, bucket):
+                tried.append(bucket)
+                if bucket == 3 and tried.count(3) <= 2:
+                    await store_changes(store, replica, RatingBatch.of([("ann", "tea", 1, T + len(tried))]))
+                return await read_bucket(snapshot, table, bucket)
+
+            monkeypatch.setattr(Snapshot, "bucket", overtaken)
+            assert {user async for records in sleepers.scan() for user in records} == set(USERS)
+            assert tried[:7] == [0, 1, 2, 3, 3, 3, 4]
+            await store.redis.delete(store.keys.named("generations"))
+            with pytest.raises(SnapshotGoneError):
+                await anext(sleepers.scan())
+
+    run(test)
