@@ -109,13 +109,14 @@ class App(faust.App):
         worker = await Worker.open(self._settings)
         await self._health.attempt("heartbeat", worker.membership.beat)
         self.worker = worker
+        writers = {"ingest": worker.ingest.step} | {f"source {each.source.name}": each.step for each in worker.sources}
+        self._health.progress = dict.fromkeys(writers, lambda: worker.room.gate.scanned_at)
         for loop in (
             Loop("topics", worker.cluster.watch, self._health),
             Loop("journal", worker.replica.step, self._health),
             Loop("reload", worker.replica.reload_if_needed, self._health, may_take_long=True),
-            Loop("ingest", worker.ingest.step, self._health),
+            *(Loop(name, step, self._health) for name, step in writers.items()),
             Loop("lag", worker.ingest.watch, self._health),
-            *(Loop(f"source {each.source.name}", each.step, self._health) for each in worker.sources),
             *(Loop(f"lag of {each.source.name}", each.watch, self._health) for each in worker.sources),
             Loop("load", worker.loads.step, self._health),
             Loop("rows", worker.rows.step, self._health),

@@ -95,7 +95,8 @@ class Ingest:
     @property
     def is_stalled(self) -> bool:
         """Events wait, Kafka and Redis both work, and yet nothing is stored."""
-        return time.monotonic() - self._moving_at > self._settings.stall_timeout_s + LAG_EVERY_S + TIMEOUT_S
+        moving_at = max(self._moving_at, self._room.gate.scanned_at)
+        return time.monotonic() - moving_at > self._settings.stall_timeout_s + LAG_EVERY_S + TIMEOUT_S
 
     async def close(self) -> None:
         await self._reader.close()

@@ -7,6 +7,8 @@ and an entry is only taken while the token is the one that its worker's state ha
 
 import asyncio
 import contextlib
+import math
+import time
 from collections.abc import Collection, Sequence
 from functools import partial
 
@@ -33,6 +35,8 @@ class Gate:
         self._token = ""  # There is none until somebody has slept.
         self._token_position = ""  # no earlier than the entry that set the token
         self._turn = asyncio.Lock()
+        # When a scan last took a step. That is progress for all who wait for their turn.
+        self.scanned_at = -math.inf
 
     async def append(
         self,
@@ -52,7 +56,7 @@ class Gate:
                 if has_sleepers:
                     # An imported mark does not say whom it erases, so every sleeper's id is tried against it.
                     if marked is None and (marks := _user_marks(changes)):
-                        scan = self._sleepers.selection(partial(selecting.marked, marks))
+                        scan = self._sleepers.selection(partial(selecting.marked, marks), self._note_scan_step)
                         marked = await scans.enter_async_context(scan)
                     named = {*to_wake, *_users_named(changes), *(marked.records if marked else ())}
                     records = sorted(set((await self._sleepers.records(named)).values()))
@@ -74,6 +78,9 @@ class Gate:
                 if position is not None or not await self._has_new_token():
                     return position
         return None
+
+    def _note_scan_step(self) -> None:
+        self.scanned_at = time.monotonic()
 
     async def _has_caught_up(self) -> bool:
         if not self._token:

@@ -87,13 +87,14 @@ class SleeperReader:
                 yield records
 
     @contextlib.asynccontextmanager
-    async def selection(self, choose: Choose) -> AsyncIterator[Selection]:
+    async def selection(self, choose: Choose, on_step: Callable[[], None] = lambda: None) -> AsyncIterator[Selection]:
         """Scans all sleepers, and then keeps the selection up to date with the local state."""
         selection, watchers = Selection(choose), self._replica.engine.state.unstored.watchers
         watchers.append(selection.note_moves)
         try:
             async for records in self.scan():
                 selection.note_scanned(records)
+                on_step()
             yield selection
         finally:
             watchers.remove(selection.note_moves)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 
@@ -21,6 +22,8 @@ class Health:
         self._stall_timeout_s = stall_timeout_s
         self._server_away = server_away
         self._began: dict[str, float] = {}
+        # By loop: it gives the time when the long work that a step may wait for last moved on.
+        self.progress: dict[str, Callable[[], float]] = {}
 
     def ask_to_stop(self, fault: Exception | None = None) -> None:
         if not self.stop.done():
@@ -28,7 +31,10 @@ class Health:
 
     def stalled(self) -> list[str]:
         """The loops that are stuck in one step. Waiting out an outage is no stall, because a restart would not help."""
-        return [name for name, began in self._began.items() if time.monotonic() - began > self._stall_timeout_s]
+        return [name for name in self._began if time.monotonic() - self._moved_at(name) > self._stall_timeout_s]
+
+    def _moved_at(self, name: str) -> float:
+        return max(self._began[name], self.progress[name]() if name in self.progress else -math.inf)
 
     async def attempt(self, name: str, step: Step, *, may_take_long: bool = False) -> None:
         if not may_take_long:

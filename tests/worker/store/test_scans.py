@@ -2,14 +2,19 @@
 
 import asyncio
 import contextlib
+from types import SimpleNamespace
 
 import pytest
 
-from hybridcf.changes import RatingBatch, Sleep
+from hybridcf.changes import EntityBatch, RatingBatch, Sleep
+from hybridcf.messages.events import RestoredMark
+from hybridcf.state.erasures import mark_under
 from worker.background.compaction import compact
+from worker.replica import gate
 from worker.replica.follower import Replica
 from worker.replica.loading import load
 from worker.replica.sleepers import SleeperReader
+from worker.runtime import supervisor
 from worker.runtime.pacing import Pacer
 from worker.store.compaction import tend
 from worker.store.entries import Entry
@@ -64,3 +69,35 @@ def test_a_scan_goes_on_from_the_bucket_that_compactions_overtake(run, monkeypat
                 await anext(sleepers.scan())
 
     run(test)
+
+
+def test_a_long_scan_for_an_imported_mark_is_no_stall_until_it_stands_still(run, monkeypatch):
+    read_bucket, clock, stalled = Snapshot.bucket, SimpleNamespace(now=0), []
+    clock.monotonic = lambda: clock.now
+
+    async def test(store):
+        async with with_sleepers(store) as (replica, sleepers):
+            health, way_in = supervisor.Health(60, lambda error: None), gate.Gate(store, replica, sleepers)
+            health.progress["ingest"] = lambda: way_in.scanned_at
+
+            async def slow(snapshot, table, bucket):
+                if fields := await read_bucket(snapshot, table, bucket):
+                    clock.now += 50
+                    stalled.append(health.stalled())
+                return fields
+
+            async def ingest():
+                mark = RestoredMark(mark_under(b"k" * 16, "u3"), T + 1)
+                await replica.reach(await way_in.append(Entry([EntityBatch("user", [mark])])), 30)
+                clock.now += 61
+                stalled.append(health.stalled())
+
+            monkeypatch.setattr(Snapshot, "bucket", slow)
+            for module in (gate, supervisor):
+                monkeypatch.setattr(module, "time", clock)
+            await asyncio.wait_for(health.attempt("ingest", ingest), 60)
+            assert replica.engine.status().n_users == len(USERS) - 1
+
+    run(test)
+    assert len(stalled) > 3
+    assert (any(stalled[:-1]), stalled[-1]) == (False, ["ingest"])
