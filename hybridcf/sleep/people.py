@@ -39,7 +39,7 @@ class NotFetchedError(HybridcfError):
 
 def records_of(state: State, user_ids: Iterable[str], fetched: Fetched) -> dict[str, bytes]:
     """The present record of each of these users who is asleep. Raises `NotFetchedError` if that takes more."""
-    if state.sleepers.census is None:
+    if not state.sleepers.has_any:
         return {}
     unstored, awake = state.unstored, state.users.index
     stored = fetched.records if unstored.stored_until <= fetched.entry_number <= unstored.entry_number else {}

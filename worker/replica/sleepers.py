@@ -76,7 +76,7 @@ class SleeperReader:
     async def scan(self) -> AsyncIterator[dict[str, bytes]]:
         """A few records at a time, among them those of all who sleep from the start of the scan to its end."""
         local = self._replica.local
-        if local.engine.state.sleepers.census is None:
+        if not local.engine.state.sleepers.has_any:
             return
         unstored = local.engine.state.unstored.sleeper_records()
         async for records in self._in_steps({user_id: record for user_id, record in unstored.items() if record}):

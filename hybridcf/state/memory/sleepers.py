@@ -40,6 +40,10 @@ class Sleepers:
         self._n_items = 0
 
     @property
+    def has_any(self) -> bool:
+        return self.census is not None and self.census.n_ids != 0
+
+    @property
     def n_bytes(self) -> int:
         return 8 * self._n_items * len(self._columns)
 

@@ -247,3 +247,9 @@ def test_the_search_for_a_group_ends_with_the_first_id_too_many(shared):
         engine.merge_user(user, visitor, 1000 + k)
     state = engine.state
     assert [len(state.merges.group_of(state.users.index["id7"], most)) for most in (5, 31)] == [6, 31]
+
+
+def test_nothing_is_fetched_once_all_sleepers_have_woken(shop):
+    shop.sleep(["ann"])
+    shop.wake(["ann"])
+    assert Recommender.answer(shop.compact(), Request(user_id="new"), NOW, fetched=Fetched()).items
