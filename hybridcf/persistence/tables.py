@@ -19,6 +19,7 @@ from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.state.erasures import NEVER
 from hybridcf.state.fields.former_names import FormerNames
 from hybridcf.state.kept.base import Faults
+from hybridcf.state.memory.indices import MOST_INDICES
 from hybridcf.state.merges import NOBODY, Link
 from hybridcf.state.registry import Registry
 from hybridcf.state.state import State
@@ -32,7 +33,7 @@ Reject = Callable[[bytes, str], None]  # takes a damaged record's field, and the
 _META_FIELD = b"state"
 _COPY_FIELD = b"copy"
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
-_INDEX_DIGITS = 9
+_INDEX_DIGITS = len(str(MOST_INDICES))
 
 
 @dataclass
@@ -346,7 +347,7 @@ def _as_fields(indices: Iterable[int]) -> Iterable[bytes]:
 def _index_in(field: bytes) -> int:
     """The index that a field spells, or -1."""
     is_plain = field.isdigit() and len(field) <= _INDEX_DIGITS and (field == b"0" or not field.startswith(b"0"))
-    return int(field) if is_plain else -1
+    return int(field) if is_plain and int(field) < MOST_INDICES else -1
 
 
 def _reason(error: Exception) -> str:

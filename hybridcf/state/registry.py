@@ -99,6 +99,9 @@ class Registry:
         reused = [self._free.pop() for _ in range(min(len(ids), len(self._free)))]
         n_appended = len(ids) - len(reused)
         first, size = len(self.ids), len(self.ids) + n_appended
+        slots = [*reused, *range(first, size)]
+        taken = np.array(slots, np.int32)
+        self.public.give(taken, indices)  # It can refuse, so it comes before any id is entered.
         if size > len(self.rank):
             self.rank = grown(self.rank, size)
             self.registered = grown(self.registered, size)
@@ -116,10 +119,7 @@ class Registry:
         self.ids += ids[len(reused) :]
         self.titles += [None] * n_appended
         self.packed_attributes += [None] * n_appended
-        slots = [*reused, *range(first, size)]
         self._enter({entity_id: slot for slot, entity_id in zip(slots, ids, strict=True) if entity_id is not None})
-        taken = np.array(slots, np.int32)
-        self.public.give(taken, indices)
         return taken
 
     def name(self, idx: int, entity_id: str) -> None:

@@ -5,8 +5,11 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from hybridcf.errors import HybridcfError
 from hybridcf.kernels.compile import Indices, kernel
 from hybridcf.state.growth import grown
+
+MOST_INDICES = 2**31 - 1
 
 
 class Lookup(NamedTuple):
@@ -27,6 +30,11 @@ class PublicIndices:
     def give(self, slots: Indices, indices: Indices | None = None) -> None:
         """Give these slots the next indices, or stored ones that ascend from the latest."""
         if indices is None:
+            if self.n_given + len(slots) > MOST_INDICES:
+                raise HybridcfError(
+                    f"All {MOST_INDICES:,} indices have been given out. Export the data, and import it into a new "
+                    "namespace."
+                )
             indices = np.arange(self.n_given, self.n_given + len(slots), dtype=np.int32)
         self.n_given = int(indices.max(initial=self.n_given - 1)) + 1
         self.of_slot = grown(self.of_slot, int(slots.max(initial=-1)) + 1)

@@ -10,12 +10,13 @@ from hybridcf.changes import Forget
 from hybridcf.changes.entities import USERS as USER_EVENTS
 from hybridcf.changes.interactions import INTERACTIONS
 from hybridcf.changes.ratings import RATINGS
-from hybridcf.errors import RequestError
+from hybridcf.errors import HybridcfError, RequestError
 from hybridcf.messages.answers import UserData
 from hybridcf.messages.requests import Request
 from hybridcf.sleep.budget import footprint, least_recent
 from hybridcf.sleep.moving import LARGEST_GROUP
 from hybridcf.sleep.people import Fetched, NotFetchedError
+from hybridcf.state.memory.indices import MOST_INDICES
 from tests.sleeping import Sleepy
 from tests.streams import rows_by_id
 
@@ -253,3 +254,16 @@ def test_nothing_is_fetched_once_all_sleepers_have_woken(shop):
     shop.sleep(["ann"])
     shop.wake(["ann"])
     assert Recommender.answer(shop.compact(), Request(user_id="new"), NOW, fetched=Fetched()).items
+
+
+def test_the_last_index_is_stored_with_its_row_and_one_more_is_refused():
+    engine = Sleepy()
+    engine.state.users.public.n_given = MOST_INDICES - 2
+    engine.rate_many(["ann"] * 3 + ["bob"] * 3, list("abcabc"), [1, 3, 5, 1, 3, 5], range(6))
+    engine.refresh()
+    loaded = engine.restarted()
+    assert ("users", "bob") in rows_by_id(loaded)
+    assert rows_by_id(loaded) == rows_by_id(engine)
+    with pytest.raises(HybridcfError, match="indices have been given out"):
+        loaded.rate("cy", "a", 3, 7)
+    assert loaded.restarted().status().n_users == 2
