@@ -30,8 +30,8 @@ log = logging.getLogger(__name__)
 Fields = Mapping[bytes, bytes]
 Reject = Callable[[bytes, str], None]  # takes a damaged record's field, and the reason
 
-_META_FIELD = b"state"
-_COPY_FIELD = b"copy"
+META_FIELD = b"state"
+COPY_FIELD = b"copy"
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _INDEX_DIGITS = len(str(MOST_INDICES))
 
@@ -68,7 +68,7 @@ class MetaTable(StoredTable):
         self._state = state
 
     def fields(self) -> Iterable[bytes]:
-        return [_META_FIELD, _COPY_FIELD]
+        return [META_FIELD, COPY_FIELD]
 
     def take_changed(self) -> Iterable[bytes]:
         """Always both, because another leader may have stored other values since this one last did."""
@@ -81,7 +81,7 @@ class MetaTable(StoredTable):
             meta.declared_events = state.kinds.declared
         if state.forgotten_before > NEVER:
             meta.forgotten_before = state.forgotten_before
-        if field == _COPY_FIELD:
+        if field == COPY_FIELD:
             is_needed = meta.declared_events or meta.sleepers or meta.forgotten_before
             return msgspec.msgpack.encode(meta) if is_needed else None
         meta.n_user_indices, meta.n_item_indices = state.users.public.n_given, state.items.public.n_given
@@ -97,7 +97,7 @@ class MetaTable(StoredTable):
             except _UNREADABLE as error:
                 reject(field, _reason(error))
                 continue
-            if field == _META_FIELD:
+            if field == META_FIELD:
                 self._restore_counts(meta, directory)
             self._state.sleepers.census = meta.sleepers or self._state.sleepers.census
             if meta.forgotten_before is not msgspec.UNSET:

@@ -36,7 +36,11 @@ def fall_asleep(state: State, user_ids: Sequence[str]) -> None:
     is_present = users.registered[slots] | (state.timeline.counts("user")[slots] > 0)
     state.unstored.note_sleepers(_records(state, groups, held, set(slots[is_present].tolist())))
     _count(state, slots, held, int(is_present.sum()), 1)
+    _release(state, slots, held)
 
+
+def _release(state: State, slots: Indices, held: Held) -> None:
+    users, kept = state.users, kept_in(state)
     if state.timeline is not state.ratings:
         state.timeline.release(slots)
     for name in held:
@@ -52,18 +56,34 @@ def fall_asleep(state: State, user_ids: Sequence[str]) -> None:
 
 def wake(state: State, records: Iterable[bytes]) -> Effect:
     """Bring back the users of these records, without what has been erased or forgotten meanwhile."""
-    users, kept = state.users, kept_in(state)
-    by_id = {group[0].id: group for group in map(members_of, records) if group and group[0].id not in users.index}
+    awake = state.users.index
+    by_id = {group[0].id: group for group in map(members_of, records) if group and group[0].id not in awake}
     if not (members := [member for group in by_id.values() for member in group]):
         return Effect()
+    slots, held = _readmit(state, list(by_id.values()))
+    state.unstored.note_sleepers({member.id: None for member in members})
+    _count(state, slots, held, sum(member.is_present for member in members), -1)
+    return _catch_up(state, held, list(kept_in(state).values()))
+
+
+def count_again(state: State, groups: Sequence[list[Member]]) -> None:
+    """Add to the sleepers' counts exactly what these would take off by waking. The state is for nothing else."""
+    slots, held = _readmit(state, groups)
+    _count(state, slots, held, sum(member.is_present for group in groups for member in group), 1)
+    _release(state, slots, held)
+    state.free_slots()
+
+
+def _readmit(state: State, groups: Sequence[list[Member]]) -> tuple[Indices, Held]:
+    users, kept = state.users, kept_in(state)
+    members = [member for group in groups for member in group]
     slots = users.add([member.id for member in members])
     state.hold_entities()
-    state.unstored.note_sleepers({member.id: None for member in members})
     for user, member in zip(slots.tolist(), members, strict=True):
         users.restore(user, member.registrations, member.first_described)
     state.index_attributes("user")
 
-    links, parts = _links(state, by_id.values()), parts_of(members)
+    links, parts = _links(state, groups), parts_of(members)
     if links or any(kept[name].needs_own_timeline for name in parts):
         state.separate_timeline()
     held = {}
@@ -74,8 +94,7 @@ def wake(state: State, records: Iterable[bytes]) -> Effect:
     state.merges.replace(links)
     if state.timeline is not state.ratings:
         state.timeline.readmit(state.builder.whole(np.sort(slots)))
-    _count(state, slots, held, sum(member.is_present for member in members), -1)
-    return _catch_up(state, held, list(kept.values()))
+    return slots, held
 
 
 def forget(state: State, before: float, user_ids: Sequence[str]) -> None:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from hybridcf.changes import BuiltRows
+from hybridcf.changes import BuiltRows, Purged
 from hybridcf.persistence.records import SLEEPERS
-from hybridcf.sleep.records import is_whole
+from hybridcf.persistence.recount import Recount
+from hybridcf.persistence.tables import COPY_FIELD
+from hybridcf.sleep.records import is_whole, members_of, pack
 from worker.store import entries
 from worker.store.compaction import Rewrite, Write, tend
 from worker.store.entries import Entry
@@ -33,6 +35,8 @@ _MISSING = {
     "users": "The events, merges, attributes and personal weights of the user {id} are missing. Publish them again.",
     "sleepers": "The events, merges and attributes of this user, and of those merged with them, are missing. Publish "
     "them again. Counts go on including what was lost.",
+    "pointer": "Nothing is missing: it only pointed to the record of a user with whom this one is merged.",
+    "census": "No sleeping user is missing: they are counted again from their records.",
     "items": "The item {id} keeps its events, but is no longer registered or hidden. Publish it again.",
     "user-erasures": "One erased user's late events are no longer blocked.",
     "item-erasures": "One erased item's late events are no longer blocked.",
@@ -78,10 +82,11 @@ class Repair:
                 await tend(store)
             if (head := await store.head()) is None:
                 return
-            await self._check_records(head)
-            await self._check_sleepers(head)
+            recount = await self._check_records(head)
+            await self._check_sleepers(head, recount)
             await self._check_small_hashes()
             intact = await self._check_journal(head)
+        self._restore_counts(recount, intact)
         if dry_run or not self.findings:
             return
         try:
@@ -90,7 +95,7 @@ class Repair:
             raise StoreError("A worker wrote meanwhile, so nothing was changed. Stop it, and try again.") from None
         await tend(store)
 
-    async def _check_records(self, head: Head) -> None:
+    async def _check_records(self, head: Head) -> Recount:
         snapshot = Snapshot(self._store, head)
         tables = {name: await snapshot.table(name) for name in self._table_names}
         emptied: set[tuple[str, bytes]] = set()
@@ -103,6 +108,8 @@ class Repair:
                     listed_id = await self._keep_index(snapshot, tables, table, field)
                     damage = DamageError(self._store.keys.holding(table, field), field, reason)
                     self._set_aside(damage, value, _MISSING[table].format(id=listed_id))
+        emptied_items = [field for table, field in emptied if table == "items" and field in tables[table]]
+        return Recount(tables, head.rating_range, head.n_indices, emptied_items)
 
     async def _keep_index(self, snapshot: Snapshot, tables: Tables, table: str, field: bytes) -> str:
         """Gives a user or an item an empty record, so that its index, others' ratings and a later erasure still work.
@@ -120,14 +127,35 @@ class Repair:
             self._writes.append(Write("profiles", listed, None))
         return repr(as_text(listed))
 
-    async def _check_sleepers(self, head: Head) -> None:
+    async def _check_sleepers(self, head: Head, recount: Recount) -> None:
+        """A record names all its members, so their pointers to it can be written again."""
         snapshot = Snapshot(self._store, head)
+        others: dict[bytes, bytes] = {}  # the pointers, and what is damaged
+        due: dict[bytes, bytes] = {}  # the pointers that whole records call for
         for bucket in range(N_BUCKETS):
+            groups = []
             for field, record in (await snapshot.bucket(SLEEPERS, bucket)).items():
-                if not is_whole(record):
-                    self._writes.append(Write(SLEEPERS, field, None))
-                    damage = DamageError(self._store.keys.holding(SLEEPERS, field), field, "its checksum is wrong")
-                    self._set_aside(damage, record, _MISSING[SLEEPERS])
+                if is_whole(record) and (group := members_of(record)):
+                    groups.append(group)
+                    due |= {member.id.encode(): pack(group[0].id) for member in group[1:]}
+                else:
+                    others[field] = record
+            recount.add(groups)
+        for field in sorted(others.keys() | due.keys()):
+            if (found := others.get(field, b"")) == due.get(field):
+                continue
+            reason = "it is missing" if field not in others else "its checksum is wrong"
+            reason = "the record that it points to is gone" if is_whole(found) else reason
+            self._writes.append(Write(SLEEPERS, field, due.get(field)))
+            damage = DamageError(self._store.keys.holding(SLEEPERS, field), field, reason)
+            self._set_aside(damage, found, _MISSING["pointer" if field in due else SLEEPERS])
+
+    def _restore_counts(self, recount: Recount, intact: list[Entry]) -> None:
+        purges = [change.n_purges for entry in intact for change in entry.changes if isinstance(change, Purged)]
+        self._writes += [Write(*each) for each in recount.writes(max(purges, default=0))]
+        if recount.has_lost_census:
+            damage = DamageError(self._store.keys.named("meta"), COPY_FIELD, "the count of sleeping users is gone")
+            self.findings.append(Finding(damage.finding, _MISSING["census"]))
 
     async def _check_small_hashes(self) -> None:
         for name, decode in _DECODERS.items():

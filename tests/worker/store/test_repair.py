@@ -9,10 +9,11 @@ import msgspec
 import pytest
 from redis import Redis
 
-from hybridcf.changes import EntityBatch, InteractionBatch, RatingBatch, SharedWeights
+from hybridcf.changes import EntityBatch, InteractionBatch, Purged, RatingBatch, SharedWeights, Sleep
 from hybridcf.messages.event_names import EventName
-from hybridcf.messages.events import Merge
+from hybridcf.messages.events import Erasure, Merge
 from hybridcf.messages.requests import Request
+from hybridcf.persistence.records import SLEEPERS
 from tests.commands import error_of, output_of
 from tests.wire import Wire, eventually, stored_bytes
 from worker.background.compaction import compact
@@ -22,7 +23,9 @@ from worker.replica.loading import load, load_engine
 from worker.runtime.pacing import Pacer
 from worker.store import DamageError, Store
 from worker.store.entries import Entry
+from worker.store.keys import N_BUCKETS
 from worker.store.repair import KEPT_DAYS
+from worker.store.snapshot import Snapshot
 from worker.store.tuning_orders import read_schedule
 from worker.store.weights import round_history
 
@@ -208,3 +211,75 @@ def test_a_key_of_another_type_stops_a_running_worker_with_one_line(settings, cl
         eventually(lambda: not worker.running)
     assert re.search("^Error: Cannot use Redis at .*WRONGTYPE", worker.log_since_start(), re.MULTILINE)
     assert "Traceback" not in worker.log_since_start()
+
+
+async def stored_sleepers(store):
+    snapshot = Snapshot(store, await store.head())
+    return {field: record for k in range(N_BUCKETS) for field, record in (await snapshot.bucket(SLEEPERS, k)).items()}
+
+
+@pytest.fixture
+def where_sleeper(run):
+    """ann, her cookie and bob sleep, and tea has been erased since ann rated it. It gives the key of an id's field."""
+
+    async def fill(store):
+        ratings = [("ann", "tea", 5, T), ("ann", "jam", 4, T), ("bob", "tea", 2, T + 2), ("cat", "jam", 1, T)]
+        views = [(user, "jam", EventName("tried", "view"), T, math.nan, 0, 0) for user in ("cookie", "bob")]
+        changes = [
+            RatingBatch.of(ratings),
+            InteractionBatch.of(views),
+            EntityBatch("user", [Merge("ann", T, "cookie")]),
+        ]
+        changes += [Sleep(["ann"]), EntityBatch("item", [Erasure("tea", T + 1)]), Sleep(["bob"])]
+        compacted = await store.append(Entry(changes))
+        await compact(store, await load(store, Pacer()), await store.head())
+        await store.trim(compacted)
+        return lambda user_id: store.keys.holding(SLEEPERS, user_id.encode())
+
+    return run(fill)
+
+
+@pytest.mark.parametrize(
+    "damaged", [{"items": "01"}, {"meta": ["state", "copy"]}, {"items": "1", "meta": ["state", "copy"]}], ids=str
+)
+@pytest.mark.usefixtures("where_sleeper")
+def test_the_sleepers_are_counted_again_and_a_purge_is_due(settings, client, key, run, damaged):
+    def counts():
+        asleep, awake = run(lambda store: load(store, Pacer())).engine, load_engine(settings)
+        assert not any(awake.state.sleepers.totals.values())
+        census = asleep.state.sleepers.census
+        totals = [msgspec.structs.replace(each.status(), stale_rows=0) for each in (asleep, awake)]
+        by_item = [each.state.timeline.item_counts[:2].tolist() for each in (asleep, awake)]
+        return (totals, by_item, census.n_ids), census.n_purges_due > census.n_purges_done
+
+    run(lambda store: store.append(Entry([Purged(7)])))
+    before, _ = counts()
+    for table, fields in damaged.items():
+        client.hset(key(table), mapping=dict.fromkeys(fields, b"\x85cut"))
+    repair(settings)
+    assert counts() == (before, True)
+
+
+@pytest.mark.usefixtures("where_sleeper")
+def test_a_census_that_has_vanished_is_found_missing(settings, client, key, run, capsys):
+    client.delete(key("meta"))
+    repair(settings)
+    assert "counted again" in capsys.readouterr().out
+    assert run(lambda store: load(store, Pacer())).engine.status().n_asleep == 2
+
+
+@pytest.mark.parametrize(
+    ("user_id", "value", "left"),
+    [
+        ("cookie", b"cut", [b"ann", b"bob", b"cookie"]),
+        ("cookie", None, [b"ann", b"bob", b"cookie"]),
+        ("ann", b"cut", [b"bob"]),
+    ],
+)
+def test_pointers_are_as_the_whole_records_have_them(settings, client, run, where_sleeper, user_id, value, left):
+    before = run(stored_sleepers)
+    client.hdel(where_sleeper(user_id), user_id)
+    if value:
+        client.hset(where_sleeper(user_id), user_id, value)
+    repair(settings)
+    assert run(stored_sleepers) == {field: before[field] for field in left}
