@@ -4,13 +4,14 @@ The sizes are those at the peak, with the room that arrays keep to grow and the 
 docs/memory.md gives their method.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hybridcf.changes.activity import kept_in
 from hybridcf.sleep.moving import LARGEST_GROUP
+from hybridcf.sleep.records import Member, parts_of
 from hybridcf.state.registry import Registry
 from hybridcf.state.state import State
 
@@ -50,6 +51,15 @@ def footprint(state: State) -> Footprint:
         + (0 if state.timeline is state.ratings else _TIMELINE_BYTES * state.timeline.size)
     )
     return Footprint(catalogue, users)
+
+
+def woken_bytes(state: State, members: Sequence[Member]) -> int:
+    """What these sleepers would add to the users' footprint."""
+    kept, n_links = kept_in(state), sum(bool(member.links) for member in members)
+    n_values = sum(len(each.attributes or ()) for member in members for each in member.registrations)
+    parts = parts_of(members).items()
+    of_events = sum((kept[name].bytes_an_entry + _TIMELINE_BYTES) * len(part.entries) for name, part in parts)
+    return len(members) * _USER_BYTES + n_links * _LINK_BYTES + n_values * _ATTRIBUTE_BYTES + of_events
 
 
 def least_recent(state: State, n_bytes: int, n_events_kept: int, most: int) -> list[str]:

@@ -2,19 +2,23 @@
 
 import asyncio
 import logging
+import math
 import time
 from functools import partial
 
 from hybridcf.changes import Wake
 from hybridcf.engine import Engine
 from hybridcf.placements.figures import ExperimentFigures
-from hybridcf.sleep.selecting import in_experiments
+from hybridcf.sleep.budget import footprint
+from hybridcf.sleep.selecting import Participants
 from worker.background.membership import Membership
 from worker.replica.follower import Replica
-from worker.replica.sleepers import SleeperReader
+from worker.replica.room import Room
+from worker.runtime import budget
 from worker.runtime.fork import Child, ChildError
+from worker.settings import variable
 from worker.store import Store
-from worker.store.placements import StoredReport, report_orders, write_report
+from worker.store.placements import StoredReport, read_report, report_orders, write_report
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +27,8 @@ EVERY_S = 10.0
 REST_PER_SECOND = 30
 TIMEOUT_S = 600.0
 _POLL_S = 0.25
+# The awake users fill a worker in which some sleep. So the report's sleepers may always take this share of its size.
+SLEEPERS_SHARE = 0.05
 
 
 def _figures(engine: Engine, records: list[bytes]) -> list[ExperimentFigures]:
@@ -32,11 +38,11 @@ def _figures(engine: Engine, records: list[bytes]) -> list[ExperimentFigures]:
 
 
 class Reporter:
-    def __init__(self, store: Store, replica: Replica, membership: Membership, sleepers: SleeperReader) -> None:
+    def __init__(self, store: Store, replica: Replica, membership: Membership, room: Room) -> None:
         self._store = store
         self._replica = replica
         self._membership = membership
-        self._sleepers = sleepers
+        self._room = room
         self._not_before = 0.0
         self._reported_position = ""
 
@@ -56,11 +62,15 @@ class Reporter:
 
     async def _report(self, order: int) -> None:
         local, started = self._replica.local, time.monotonic()
+        size, state = self._room.memory_mb * budget.MB, local.engine.state
+        chosen = Participants(state, max(int(SLEEPERS_SHARE * size), size - budget.needed_bytes(*footprint(state))))
         try:
-            async with self._sleepers.selection(partial(in_experiments, local.engine.state)) as asleep, local.whole:
+            async with self._room.sleepers.selection(chosen) as asleep, local.whole:
                 position, moment = local.position, time.time()
-                child = Child(partial(_figures, local.engine, list(asleep.records.values())), niceness=10)
-            await write_report(self._store, StoredReport(moment, await child.result(TIMEOUT_S)), order)
+                figures = partial(_figures, local.engine, list(asleep.records.values()))
+                child = Child(figures, niceness=10) if chosen.fit else None
+            report = StoredReport(moment, await child.result(TIMEOUT_S)) if child else await self._refused(chosen)
+            await write_report(self._store, report, order)
             self._reported_position = position
         except ChildError as error:
             log.warning("Could not work out the report, and will try again: %s", error)
@@ -68,3 +78,14 @@ class Reporter:
         finally:
             ended = time.monotonic()
             self._not_before = ended + max(EVERY_S, REST_PER_SECOND * (ended - started))
+
+    async def _refused(self, chosen: Participants) -> StoredReport:
+        """The latest figures stay, with their time."""
+        needed = budget.needed_bytes(*footprint(self._replica.engine.state)) + chosen.n_bytes
+        report = await read_report(self._store)
+        report.refusal = (
+            f"The report needs {math.ceil(needed / budget.MB):,} MB with the sleeping users who took part, and the "
+            f"leader has {self._room.memory_mb:,}. Raise {variable('memory_mb')} on every worker."
+        )
+        log.error("%s", report.refusal)
+        return report

@@ -7,19 +7,25 @@ from types import SimpleNamespace
 import pytest
 
 from hybridcf.changes import EntityBatch, RatingBatch, Sleep
+from hybridcf.errors import HybridcfError
 from hybridcf.messages.events import RestoredMark
+from hybridcf.sleep.selecting import Participants
 from hybridcf.state.erasures import mark_under
+from worker.background import reporting
 from worker.background.compaction import compact
+from worker.cli.experiments.report import _fresh_report
 from worker.replica import gate
 from worker.replica.follower import Replica
 from worker.replica.loading import load
 from worker.replica.sleepers import SleeperReader
 from worker.runtime import supervisor
+from worker.runtime.budget import BASE_MB
 from worker.runtime.pacing import Pacer
 from worker.store.compaction import tend
 from worker.store.entries import Entry
 from worker.store.errors import SnapshotGoneError
 from worker.store.snapshot import Snapshot
+from worker.tuning import commands
 
 T = 1_700_000_000
 USERS = [f"u{k}" for k in range(20)]
@@ -101,3 +107,26 @@ def test_a_long_scan_for_an_imported_mark_is_no_stall_until_it_stands_still(run,
     run(test)
     assert len(stalled) > 3
     assert (any(stalled[:-1]), stalled[-1]) == (False, ["ingest"])
+
+
+def test_a_report_whose_sleepers_do_not_fit_is_refused_with_the_size_and_comes_with_it(run, monkeypatch):
+    monkeypatch.setattr(reporting, "SLEEPERS_SHARE", 0)
+    monkeypatch.setattr(Participants, "_takes_part", lambda self, member: True)
+    monkeypatch.setattr(commands, "require_worker", lambda store, seconds: asyncio.sleep(0))
+
+    async def test(store):
+        async with with_sleepers(store) as (replica, sleepers):
+
+            async def report(memory_mb):
+                room = SimpleNamespace(memory_mb=memory_mb, sleepers=sleepers)
+                reporter = reporting.Reporter(store, replica, SimpleNamespace(is_leader=True), room)
+                asking = asyncio.create_task(_fresh_report(store))
+                while not asking.done():
+                    await reporter.step()
+                return asking.result()
+
+            with pytest.raises(HybridcfError, match=f"needs {BASE_MB + 1} MB .* HYBRIDCF_MEMORY_MB"):
+                await report(BASE_MB)
+            assert (await report(BASE_MB + 1)).time > 0
+
+    run(test)

@@ -57,7 +57,9 @@ async def _fresh_report(store: "Store") -> "StoredReport":
 
         if not await holds_within(_PATIENCE_S, is_served):
             raise HybridcfError("The workers did not finish the report. Check their logs.")
-    return await read_report(store)
+    if (stored := await read_report(store)).refusal:
+        raise HybridcfError(stored.refusal)
+    return stored
 
 
 def _described(placement: str, variants: dict[str, VariantFigures]) -> str:
