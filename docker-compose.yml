@@ -52,6 +52,10 @@ services:
     # Set this in .env. Compose forgets `--scale`, so the next `up` without it would remove the extra workers.
     deploy:
       replicas: ${HYBRIDCF_WORKERS:-1}
+      # Without a limit, each worker would count on half of the machine's memory.
+      resources:
+        limits:
+          memory: ${HYBRIDCF_CONTAINER_MEMORY:-2g}
     # A range, so that each of up to ten workers finds a port. `docker compose port worker 6066` names it.
     ports: ["127.0.0.1:6066-6075:6066"]
     environment: &worker-environment
@@ -60,6 +64,8 @@ services:
       # These come from the shell or from .env, if they are set there.
       HYBRIDCF_HTTP_TOKEN:
       HYBRIDCF_HTTP_WRITE_TOKEN:
+      HYBRIDCF_KEEP_DAYS:
+      HYBRIDCF_MEMORY_MB:
       HYBRIDCF_NAMESPACE:
       HYBRIDCF_RATING_MIN:
       HYBRIDCF_RATING_MAX:

@@ -175,6 +175,14 @@ def test_the_number_of_workers_outlasts_every_documented_up():
     assert not re.search(r"^docker compose .*--scale", page, re.M)
 
 
+@pytest.mark.parametrize("service", ["worker", "cluster-worker"])
+def test_each_worker_has_a_memory_limit_and_takes_its_size_and_retention_from_outside(service):
+    limit, environment = SERVICES[service]["deploy"]["resources"]["limits"]["memory"], SERVICES[service]["environment"]
+    name, default = re.fullmatch(r"\$\{(\w+):-(\d+g)\}", limit).groups()
+    assert re.search(f"`{name}`.*`{default}`", (ROOT / "docs/deployment.md").read_text())
+    assert [environment[variable(setting)] for setting in ("memory_mb", "keep_days")] == [None, None]
+
+
 def test_the_services_are_pinned_durable_and_on_loopback():
     for name, service in SERVICES.items():
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
