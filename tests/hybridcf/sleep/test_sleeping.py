@@ -125,6 +125,26 @@ def test_everything_is_as_if_nobody_had_slept(seed):
     ]
 
 
+@pytest.mark.parametrize("seed", range(100, 106))
+def test_nothing_is_lost_or_comes_back_while_purges_are_put_off(seed):
+    rng = random.Random(seed)
+    plain, sleepy = Recommender(erasure_key=KEY), Sleepy(erasure_key=KEY)
+    for clock in range(90):
+        step = random_step(rng, clock, only_ratings=clock < 15 * (seed % 4))
+        play(plain, *step)
+        play(sleepy, *step)
+        sleepy.sleep(rng.sample(USERS, rng.choice([0, 1, 3, 9])))
+        if rng.random() < 0.05:
+            sleepy = sleepy.restarted()
+        if clock % 15 == 14:
+            assert own_data(sleepy) == own_data(plain)
+    sleepy.purge()
+    assert counts(sleepy) == counts(plain)
+    sleepy.wake(USERS)
+    assert exported(sleepy) == exported(plain)
+    assert not any(sleepy.state.sleepers.totals.values())
+
+
 @pytest.fixture
 def shop():
     """Those who buy tea go on to cups, and those who buy nails to hammers. Later users are more recent."""
