@@ -137,7 +137,8 @@ def page(listing: Listing) -> Entries:
 def _by_the_rules(listing: Listing, paging: Paging) -> Entries:
     """Only as much of the list is ranked as the dealing turns out to need."""
     state, request, stop = listing.state, listing.request, paging.stop
-    explored, caps = exploration(state, request, listing.allowed, listing.now), caps_of(state, request)
+    explored = exploration(state, request, listing.allowed, listing.entities, listing.now)
+    caps = caps_of(state, request)
     depth = 2 * stop if request.at_most else stop
     while True:
         ranked = _ranked(listing, 0, depth)

@@ -27,25 +27,24 @@ class Exploration(NamedTuple):
 NO_EXPLORATION = Exploration(np.zeros(0, np.int32), np.zeros(0), 0.0, 0.0)
 
 
-def exploration(state: State, request: Request, allowed: Bools, now: float) -> Exploration:
+def exploration(state: State, request: Request, allowed: Bools, candidates: Indices, now: float) -> Exploration:
     """The draw for this request. It differs by who or what is asked about, and by the hour."""
     if not request.explore:
         return NO_EXPLORATION
     first_step = request.history[0].item_id if request.history else None
     ids = request.user_id, request.item_id, first_step, *(request.user_ids or ()), *(request.item_ids or ())
     seed = zlib.crc32(f"{now // _SECONDS_A_DRAW} {' '.join(map(str, ids))}".encode())
-    items, turns = _drawn(
-        allowed, state.timeline.all_counts("item"), state.impressions.n_by_item, state.items.rank, seed
-    )
+    # A draw would search the whole catalogue for the few that are to be reranked, and end with all of them.
+    is_all = request.kind == "rerank" and len(candidates) <= N_NEWEST + N_DRAWN
+    items = candidates if is_all else _drawn(allowed, seed)
+    turns = _turns(items, state.timeline.all_counts("item"), state.impressions.n_by_item, state.items.rank, seed)
     # A share that is less than one place of a page goes to some lists and not to others, and never to the first place.
     return Exploration(items, turns, request.explore, (1 - request.explore) * seed / 2**_HASH_BITS)
 
 
 @kernel
-def _drawn(
-    allowed: Bools, n_events: Indices, n_impressions: Indices, rank: Longs, seed: int
-) -> tuple[Indices, Doubles]:
-    """Some allowed items and their turns. The least exposed come first, by chance within a factor of 2."""
+def _drawn(allowed: Bools, seed: int) -> Indices:
+    """The newest allowed items, and some of the others."""
     items, count = np.empty(N_NEWEST + N_DRAWN, np.int32), 0
     n_older = len(allowed)
     while n_older and count < N_NEWEST:
@@ -60,11 +59,16 @@ def _drawn(
             if count == len(items):
                 break
             item += step if item + step < n_older else step - n_older
-    turns = np.empty(count)
-    for k in range(count):
-        exposure = n_events[items[k]] + n_impressions[items[k]]
-        turns[k] = np.floor(np.log2(1.0 + exposure)) + _chance(rank[items[k]], seed)
-    return items[:count], turns
+    return items[:count]
+
+
+@kernel
+def _turns(items: Indices, n_events: Indices, n_impressions: Indices, rank: Longs, seed: int) -> Doubles:
+    """The least exposed come first, by chance within a factor of 2."""
+    turns = np.empty(len(items))
+    for k, item in enumerate(items):
+        turns[k] = np.floor(np.log2(1.0 + n_events[item] + n_impressions[item])) + _chance(rank[item], seed)
+    return turns
 
 
 @kernel

@@ -56,7 +56,7 @@ def where(attribute, value, by):
 def explored_in_turn(engine, fields, eligible):
     allowed = np.zeros(len(engine.state.items), np.bool_)
     allowed[engine.state.items.find(eligible)] = True
-    drawn = exploration(engine.state, check_request(fields), allowed, NOW)
+    drawn = exploration(engine.state, check_request(fields), allowed, allowed.nonzero()[0].astype(np.int32), NOW)
     return [engine.state.items.ids[item] for item in drawn.items[drawn.turns.argsort()]], drawn.head_start
 
 
