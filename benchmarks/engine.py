@@ -90,7 +90,8 @@ def measure(n_ratings: int) -> dict[str, float]:
         figures[f"tuning round, {model} (s)"] = engine.run_round(model).seconds
     records, tables = Records(engine), {name: dict[bytes, bytes]() for name in TABLES}
     for name, field in records.take_changed():
-        tables[name][field] = records.dump(name, field) or b""
+        if (value := records.dump(name, field)) is not None:
+            tables[name][field] = value
     figures["records (bytes a rating)"] = sum(len(v) for held in tables.values() for v in held.values()) / len(data)
     figures["loading the records (s)"] = seconds(lambda: Records(Recommender()).load(tables))
     for name, change in changes(engine, data).items():
