@@ -71,20 +71,26 @@ class StreamingChild(Generic[Result]):
             yield value
 
     async def _read(self, length: int) -> bytearray:
-        loop = asyncio.get_running_loop()
         data = bytearray(length)
         unfilled = memoryview(data)
         while unfilled:
-            readable = asyncio.Event()
-            loop.add_reader(self._socket.fileno(), readable.set)
             try:
-                await readable.wait()
-            finally:
-                loop.remove_reader(self._socket.fileno())
-            if not (n_bytes := self._socket.recv_into(unfilled)):
+                n_bytes = self._socket.recv_into(unfilled, 0, socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                await self._wait_for_bytes()
+                continue
+            if not n_bytes:
                 raise ChildError("the child process was killed")
             unfilled = unfilled[n_bytes:]
         return data
+
+    async def _wait_for_bytes(self) -> None:
+        loop, readable = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self._socket.fileno(), readable.set)
+        try:
+            await readable.wait()
+        finally:
+            loop.remove_reader(self._socket.fileno())
 
 
 class Child(StreamingChild[Result]):

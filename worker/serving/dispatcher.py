@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
 from redis import RedisError
 
 from hybridcf.errors import RequestError
@@ -23,8 +22,8 @@ from worker.replica.sleepers import SleeperReader
 from worker.runtime.fork import ChildError
 from worker.runtime.kernels import PublishedModels
 from worker.runtime.pacing import Pacer
-from worker.serving.forked_answers import ForkedAnswers
-from worker.serving.request_costs import RequestCosts
+from worker.serving.forked_answers import ForkedAnswers, unpack_answer
+from worker.serving.request_costs import RequestCosts, Shape, shape_of
 from worker.store import StoreError
 from worker.store.entries import offset_field
 
@@ -41,7 +40,7 @@ _SEE_THE_LOG = "the worker could not answer this request; its log says why"
 _NOT_FETCHED = "not_fetched"  # A child says so, and no caller hears it.
 _NOTHING_FETCHED = Fetched()
 
-_unpack = msgspec.msgpack.Decoder(Answer[Any]).decode
+Prepared = tuple[Answer[Any], Placed | None]  # an answer, and the placement that it is yet to be counted for
 
 
 class Dispatcher:
@@ -70,30 +69,43 @@ class Dispatcher:
     def n_waiting(self) -> int:
         return len(self._waiting)
 
-    def dispatch(self, fields: dict[str, Any], left_s: float) -> Answer[Any] | asyncio.Task[Answer[Any]]:
+    def dispatch(
+        self, fields: dict[str, Any], left_s: float, prepared: Prepared | None = None
+    ) -> Answer[Any] | asyncio.Task[Answer[Any]]:
         """The answer, or a task if the request must wait for `after`, Redis or a child. Cancelling the task drops it.
 
-        `left_s` is the time until the request expires.
+        `left_s` is the time until the request expires, and `prepared` what `prepare` has made of it in a child.
         """
         self.last_asked = time.perf_counter()
         if left_s <= 0:
             return failure("expired", _EXPIRED)
         try:
-            request = check_request(fields)
-            if not (request.after and self._unapplied(request)):
-                plain, placed = self._place(request, fields, _NOTHING_FETCHED)
-                if not (self._costs.is_costly(plain) or plain.model in self._published.unloaded):
-                    return self._labelled(self._answer_here(plain, _NOTHING_FETCHED), placed)
-        except NotFetchedError:
-            pass
+            if prepared is None:
+                request = check_request(fields)
+                prepared = self.prepare(request, fields)
         except RequestError as error:
             return failure(error.code, error.message)
+        if prepared is not None:
+            return self._labelled(*prepared)
         if self.n_waiting >= MAX_WAITING:
             return failure("timeout", f"{MAX_WAITING:,} requests are already waiting; try again")
         task = asyncio.create_task(self._answer_later(request, fields, time.monotonic() + left_s))
         self._waiting.add(task)
         task.add_done_callback(self._waiting.discard)
         return task
+
+    def prepare(self, request: Request, fields: dict[str, Any]) -> Prepared | None:
+        """The answer, if it needs no wait. Nothing is counted yet, so a child may call this. Raises `RequestError`."""
+        if request.after and self._unapplied(request):
+            return None
+        try:
+            plain, placed = self._place(request, fields, _NOTHING_FETCHED)
+            shape = shape_of(plain)
+            if self._costs.is_costly(shape) or plain.model in self._published.unloaded:
+                return None
+            return self._answer_here(plain, shape, _NOTHING_FETCHED), placed
+        except NotFetchedError:
+            return None
 
     async def _answer_later(self, request: Request, fields: dict[str, Any], deadline: float) -> Answer[Any]:
         try:
@@ -130,8 +142,8 @@ class Dispatcher:
     async def _answer_anywhere(self, request: Request, fetched: Fetched, deadline: float) -> Answer[Any]:
         if request.model in self._published.unloaded:
             await self._published.load(request.model)
-        if not self._costs.is_costly(request):
-            return self._answer_here(request, fetched)
+        if not self._costs.is_costly(shape := shape_of(request)):
+            return self._answer_here(request, shape, fetched)
         self._replica.engine.records_for(request, fetched)  # A child is not worth forking until they are here.
         try:
             if deadline == math.inf:
@@ -146,7 +158,7 @@ class Dispatcher:
             log.error("Could not answer a %s request: %s", request.kind, error)
             return failure("internal", _SEE_THE_LOG)
         await self._woken.pause()
-        answer = _unpack(packed)
+        answer = unpack_answer(packed)
         if answer.error is not None and answer.error.code == _NOT_FETCHED:
             return await self._answer_anywhere(request, _NOTHING_FETCHED, deadline)
         return answer
@@ -173,10 +185,10 @@ class Dispatcher:
                 unapplied = field, position.offset
         return unapplied
 
-    def _answer_here(self, request: Request, fetched: Fetched) -> Answer[Any]:
+    def _answer_here(self, request: Request, shape: Shape, fetched: Fetched) -> Answer[Any]:
         started = time.thread_time()
         answer = self._answer(request, fetched)
-        self._costs.note(request, time.thread_time() - started)
+        self._costs.note(shape, time.thread_time() - started)
         return answer
 
     def _answer_in_child(self, request: Request, fetched: Fetched) -> Answer[Any]:

@@ -8,19 +8,23 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
+import msgspec
+
 from hybridcf.messages.answers import Answer
 from hybridcf.messages.encoding import encode
 from hybridcf.messages.requests import Request
 from hybridcf.sleep.people import Fetched
 from worker.runtime.fork import ChildError, StreamingChild
-from worker.serving.request_costs import RequestCosts
+from worker.serving.request_costs import RequestCosts, shape_of
 
 # A child takes no new request after this long, so that later ones see newer state.
 _CHILD_S = 0.5
 _MAX_PER_CHILD = 100
 _ANSWER_TIMEOUT_S = 120.0
 # The loop runs at least this many times as long between forks as a fork holds it up.
-_REST_PER_FORK = 10
+REST_PER_FORK = 10
+
+unpack_answer = msgspec.msgpack.Decoder(Answer[Any]).decode
 
 
 class _Queued(NamedTuple):
@@ -70,7 +74,7 @@ class ForkedAnswers:
         batch = list(islice(self._queue, _MAX_PER_CHILD))
         started = time.thread_time()
         with StreamingChild(partial(self._timed_answers, batch), self._niceness) as child:
-            self._next_fork_at = time.monotonic() + _REST_PER_FORK * (time.thread_time() - started)
+            self._next_fork_at = time.monotonic() + REST_PER_FORK * (time.thread_time() - started)
             results = child.results(_ANSWER_TIMEOUT_S)
             for request, _, packed_answer, _ in batch:
                 packed_answer.add_done_callback(child.abandon)
@@ -79,7 +83,7 @@ class ForkedAnswers:
                 if result is None or packed_answer.done():
                     return
                 packed, seconds = result
-                self._costs.note(request, seconds)
+                self._costs.note(shape_of(request), seconds)
                 self._queue.popleft()
                 packed_answer.set_result(packed)
 

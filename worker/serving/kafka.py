@@ -4,17 +4,17 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from hybridcf.errors import InvalidEventError
+from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages.answers import Answer
 from hybridcf.messages.encoding import MSGPACK, encode
-from hybridcf.messages.requests import read_request, request_id_of
+from hybridcf.messages.requests import check_request, read_request, request_id_of
 from worker.ingest.dead_letters import DeadLetters
 from worker.kafka.cluster import Cluster
 from worker.kafka.reader import Reader, Record, is_packed
@@ -22,11 +22,13 @@ from worker.kafka.topics import qualified, reply_prefix
 from worker.kafka.writer import Done, Headers, Writer
 from worker.monitoring import metrics
 from worker.runtime.pacing import Pacer
-from worker.serving.dispatcher import AFTER_TIMEOUT_S, EXPIRY_S, Dispatcher, Meter, failure
+from worker.serving.dispatcher import AFTER_TIMEOUT_S, EXPIRY_S, Dispatcher, Meter, Prepared, failure
+from worker.serving.long_queues import SecondCore
 
 log = logging.getLogger(__name__)
 
 STEP_RECORDS = 64
+LONG_STEP_RECORDS = 2000  # when a second core can help
 # How long live requests may keep the loop before ingest gets a turn.
 LIVE_SLICE_S = 0.005
 _STORE_EVERY_S = 0.1
@@ -56,6 +58,11 @@ class Progress:
         return min(self.undelivered, default=self.next_offset)
 
 
+class Unread(NamedTuple):
+    record: Record
+    done: Done
+
+
 @dataclass(slots=True)
 class Asked:
     request_id: str
@@ -64,6 +71,7 @@ class Asked:
     expires_at: float
     started: float
     done: Done
+    prepared: Prepared | None
 
 
 class RequestServer:
@@ -85,10 +93,10 @@ class RequestServer:
         self._stored_at = self._turn_began = 0.0
         self._is_closing = False
         self._serving = asyncio.Lock()
+        self._second_core = SecondCore(self._prepare, self._handle)
         self._writer = Writer(settings, self.linger_ms)
-        config = {"auto.offset.reset": "earliest", "queued.min.messages": 2000}
-        topic = qualified(cluster.settings, self.name)
-        self._reader = Reader(cluster, self.name, [topic], config, self._on_assign, self._on_revoke)
+        config = {"auto.offset.reset": "earliest", "queued.min.messages": LONG_STEP_RECORDS}
+        self._reader = Reader(cluster, self.name, [self._topic], config, self._on_assign, self._on_revoke)
 
     async def step(self) -> None:
         if self._is_closing or len(self._waiting) + len(self._writer) >= self.max_in_hand:
@@ -111,21 +119,26 @@ class RequestServer:
             await self._writer.drain(1)
             await self._reader.close()
 
+    def _step_records(self) -> int:
+        return LONG_STEP_RECORDS if self._second_core.is_available else STEP_RECORDS
+
     async def _serve(self) -> None:
-        if not (records := await self._reader.read(STEP_RECORDS, wait=False)):
+        if not (records := await self._reader.read(self._step_records(), wait=False)):
             self.idle.set()
             records = await self._reader.read(STEP_RECORDS)
             self._turn_began = time.perf_counter()
         # All are noted before any is answered, so that no commit can pass one by.
-        begun = []
+        queue: deque[Unread] = deque()
         for record in records:
             if (error := record.error()) is None:
-                begun.append((record, self._progress[record.partition()].begin(record.offset())))
+                queue.append(Unread(record, self._progress[record.partition()].begin(record.offset())))
             else:
                 log.warning("Reading requests: %s", error.str())
-        for record, done in begun:
-            await self._take_turn()
-            self._handle(record, done)
+        with self._second_core.helping_with(queue):
+            while queue:
+                first = queue.popleft()
+                await self._take_turn()
+                self._handle(first)
         self._empty_outbox()
 
     async def _take_turn(self) -> None:
@@ -134,7 +147,16 @@ class RequestServer:
             await asyncio.sleep(0)
             self._turn_began = time.perf_counter()
 
-    def _handle(self, record: Record, done: Done) -> None:
+    def _prepare(self, unread: Unread) -> Prepared | None:
+        """Whatever is wrong with a request is found again when it is handled."""
+        try:
+            fields = read_request(unread.record.value(), is_packed(unread.record))
+            return self._dispatcher.prepare(check_request(fields), fields)
+        except (InvalidEventError, RequestError):
+            return None
+
+    def _handle(self, unread: Unread, prepared: Prepared | None = None) -> None:
+        record, done = unread
         started, packed = time.perf_counter(), False
         try:
             packed = is_packed(record)
@@ -142,7 +164,7 @@ class RequestServer:
             request_id = request_id_of(fields)
         except InvalidEventError as reason:
             return self._letters.send(self._writer, record, packed, reason, done)
-        asked = Asked(request_id, fields, packed, self._expiry(record), started, done)
+        asked = Asked(request_id, fields, packed, self._expiry(record), started, done, prepared)
         reply_to = fields.get("reply_to")
         if reply_to is None or self._cluster.is_known_reply_topic(reply_to):
             self._answer(asked, reply_to or self._answers)
@@ -167,7 +189,7 @@ class RequestServer:
             self._send(asked, self._answers, failure("invalid", reason))
 
     def _answer(self, asked: Asked, topic: str) -> None:
-        answer = self._dispatcher.dispatch(asked.fields, asked.expires_at - time.time())
+        answer = self._dispatcher.dispatch(asked.fields, asked.expires_at - time.time(), asked.prepared)
         if isinstance(answer, Answer):
             self._send(asked, topic, answer)
         else:
@@ -219,6 +241,10 @@ class BulkRequestServer(RequestServer):
     ) -> None:
         super().__init__(dispatcher, cluster, letters)
         self._live, self._pacer = live, pacer
+
+    def _step_records(self) -> int:
+        """Its queue never gets a second core, because a fork would hold live requests up."""
+        return STEP_RECORDS
 
     async def _take_turn(self) -> None:
         await self._pacer.pause()

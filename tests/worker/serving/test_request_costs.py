@@ -2,11 +2,11 @@ import pytest
 
 from hybridcf.messages.requests import check_request
 from worker.serving import request_costs
-from worker.serving.request_costs import RequestCosts
+from worker.serving.request_costs import RequestCosts, shape_of
 
 
 def request(**options):
-    return check_request({"user_id": "u"} | options)
+    return shape_of(check_request({"user_id": "u"} | options))
 
 
 PLAIN = request()

@@ -151,6 +151,19 @@ def test_a_campaign_stands_still_while_live_requests_wait(wire, worker):
     assert sum(first < moment < last for moment in times_of(campaign)) < 300
 
 
+def test_a_long_queue_gives_each_request_the_answer_that_it_gets_alone(wire, worker):
+    requests = [{"user_id": user, "timestamp": 1_700_000_000} for user in RATINGS]
+    requests += [{"n": 0}, {"kind": "profile", "user_id": "nobody"}, {"kind": "user_data", "user_id": "ann"}]
+    alone = [wire.ask(**request) | {"request_id": None} for request in requests]
+    worker.signal(signal.SIGSTOP)
+    try:
+        request_ids = [wire.send(request, partition=0) for request in requests * 200]
+        wire.flush()
+    finally:
+        worker.signal(signal.SIGCONT)
+    assert [wire.answer_to(request_id) | {"request_id": None} for request_id in request_ids] == alone * 200
+
+
 def test_an_answer_too_large_for_kafka_becomes_an_error(wire):
     wordy = [f"wordy{n}" for n in range(300)]
     for item in wordy:
