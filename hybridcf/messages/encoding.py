@@ -1,19 +1,21 @@
 """JSON and MessagePack, to and from message types."""
 
 import functools
+import re
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from hybridcf.errors import InvalidEventError, RejectCode
-from hybridcf.messages.limits import MAX_MESSAGE_BYTES
+from hybridcf.messages.limits import MAX_BODY_BYTES, MAX_MESSAGE_BYTES
 
 MSGPACK = "application/msgpack"
 
 Message = TypeVar("Message")
 
 _UNREADABLE = msgspec.DecodeError, ValueError, OverflowError, TypeError, RecursionError
+_JSON_ARRAY, _PACKED_ARRAY = re.compile(rb"\s*+\["), re.compile(rb"[\x90-\x9f\xdc\xdd]")
 _fields_of: Any = functools.cache(msgspec.structs.fields)
 _to_json = msgspec.json.Encoder().encode
 _to_msgpack = msgspec.msgpack.Encoder().encode
@@ -70,6 +72,11 @@ class Decoder(Generic[Message]):
         return "invalid_field"
 
 
+_Entries: Any = list[msgspec.Raw] | None
+_decode_raw = Decoder(msgspec.Raw, MAX_BODY_BYTES).decode
+_decode_entries = Decoder(_Entries, MAX_BODY_BYTES).decode
+
+
 def raw_fields(value: bytes, packed: bool) -> dict[str, msgspec.Raw] | None:
     """A message's fields, still encoded, or None if it is no readable object."""
     try:
@@ -77,6 +84,32 @@ def raw_fields(value: bytes, packed: bool) -> dict[str, msgspec.Raw] | None:
     except _UNREADABLE:
         return None
     return fields
+
+
+def is_array(value: bytes, packed: bool) -> bool:
+    """Whether a value begins as an array does."""
+    return (_PACKED_ARRAY if packed else _JSON_ARRAY).match(value) is not None
+
+
+def entries_of(array: bytes | msgspec.Raw, packed: bool, most: int) -> list[msgspec.Raw] | None:
+    """An array's entries, still encoded, or None if there are over `most`. Raises `InvalidEventError`.
+
+    >>> len(entries_of(b"[1, null]", False, 2)), entries_of(b"[1, 2, 3]", False, 2)
+    (2, None)
+    """
+    if len(array) > most:  # Each entry takes a byte at least.
+        # Millions of entries would take hundreds of MB, so none is made until the array is known to be whole and short.
+        whole = _decode_raw(bytes(array), packed)
+        with suppress(*_UNREADABLE):
+            _format(packed).decode(whole, type=_first_entries(most + 1))
+            return None
+    return _decode_entries(bytes(array), packed) or []
+
+
+@functools.cache
+def _first_entries(count: int) -> type:
+    """msgspec refuses a shorter array for this type, and passes over the rest of a longer one."""
+    return msgspec.defstruct("FirstEntries", [(f"entry{k}", msgspec.Raw) for k in range(count)], array_like=True)
 
 
 def _format(packed: bool) -> Any:

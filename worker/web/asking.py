@@ -8,29 +8,25 @@ from msgspec import Raw
 
 from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages.answers import Answer
-from hybridcf.messages.encoding import Decoder, encode
-from hybridcf.messages.limits import MAX_BODY_BYTES, MAX_BODY_REQUESTS
+from hybridcf.messages.encoding import encode, entries_of, is_array
+from hybridcf.messages.limits import MAX_BODY_REQUESTS
 from hybridcf.messages.requests import read_request, request_id_of
 from worker.runtime.pacing import Pacer
 from worker.serving.dispatcher import EXPIRY_S, Dispatcher, Meter, failure
 
-_Outline: Any = list[Raw] | dict[str, Raw]
-_decode_outline = Decoder(_Outline, MAX_BODY_BYTES).decode
 _METER = Meter("http")
 
 
 async def answer_body(dispatcher: Dispatcher, body: bytes, packed: bool) -> Answer[Any] | list[Raw]:
     """An array's answers come in its order, already encoded. An error in one leaves the others alone."""
-    try:
-        outline = _decode_outline(body, packed)
-    except InvalidEventError as error:
-        if not packed and body.lstrip().startswith(b"["):
-            raise RequestError("invalid", str(error)) from None
-        outline = {}  # Reading it as one request gives the reason.
-    if isinstance(outline, dict):
+    if not is_array(body, packed):
         return await _answer(dispatcher, body, packed)
-    if len(outline) > MAX_BODY_REQUESTS:
-        raise RequestError("too_large", f"the array has {len(outline):,} requests; the limit is {MAX_BODY_REQUESTS:,}")
+    try:
+        requests = entries_of(body, packed, MAX_BODY_REQUESTS)
+    except InvalidEventError as error:
+        raise RequestError("invalid", str(error)) from None
+    if requests is None:
+        raise RequestError("too_large", f"the array has too many requests; the limit is {MAX_BODY_REQUESTS:,}")
 
     async def encoded_answer(request: Raw) -> Raw:
         return Raw(encode(await _answer(dispatcher, bytes(request), packed), packed))
@@ -39,7 +35,7 @@ async def answer_body(dispatcher: Dispatcher, body: bytes, packed: bool) -> Answ
     pacer = Pacer()
     answers = []
     async with asyncio.TaskGroup() as group:
-        for request in outline:
+        for request in requests:
             answers.append(group.create_task(encoded_answer(request)))
             await asyncio.sleep(0)
             await pacer.pause()

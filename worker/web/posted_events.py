@@ -11,7 +11,7 @@ from msgspec import Raw
 from hybridcf.changes import EVENT_TYPES, EventType
 from hybridcf.client.events import Events, EventTopic
 from hybridcf.errors import InvalidEventError, RequestError
-from hybridcf.messages.encoding import Decoder, encode
+from hybridcf.messages.encoding import Decoder, encode, entries_of
 from hybridcf.messages.events import InteractionEvent, Rules
 from hybridcf.messages.limits import MAX_BODY_BYTES, MAX_BODY_EVENTS
 
@@ -20,7 +20,7 @@ EVENTS_PER_STEP = 250
 
 # A misspelt name is an error, because its events would otherwise be lost behind a 200.
 _Body = msgspec.defstruct(
-    "Body", [(event_type.topic, list[Raw] | None, None) for event_type in EVENT_TYPES], forbid_unknown_fields=True
+    "Body", [(event_type.topic, Raw, Raw()) for event_type in EVENT_TYPES], forbid_unknown_fields=True
 )
 _decode_body = Decoder(_Body, MAX_BODY_BYTES).decode
 _DECODERS = {event_type.topic: Decoder(event_type.message_type) for event_type in EVENT_TYPES}
@@ -28,19 +28,27 @@ _DECODERS = {event_type.topic: Decoder(event_type.message_type) for event_type i
 
 def checked_steps(body: bytes, packed: bool, rules: Rules, now: float) -> Iterator[Events]:
     """The body's events, a few at a time, topic by topic. It raises `RequestError` when it reaches a bad one."""
-    try:
-        sent: dict[str, list[Raw] | None] = msgspec.structs.asdict(_decode_body(body, packed))
-    except InvalidEventError as error:
-        lists = ", ".join(event_type.topic for event_type in EVENT_TYPES)
-        raise RequestError("invalid", f"{str(error)[:500]}; the body is an object with the arrays {lists}") from None
-    if (n_events := sum(map(len, filter(None, sent.values())))) > MAX_BODY_EVENTS:
-        raise RequestError("too_large", f"the body has {n_events:,} events; the limit is {MAX_BODY_EVENTS:,}")
+    sent = _split(body, packed)
     for event_type in EVENT_TYPES:
-        events = sent[event_type.topic] or []
+        events = sent.get(event_type.topic, [])
         for start in range(0, len(events), EVENTS_PER_STEP):
             values = list(map(bytes, events[start : start + EVENTS_PER_STEP]))
             _check(event_type, values, start, packed, rules, now)
             yield _keyed(event_type, values, packed)
+
+
+def _split(body: bytes, packed: bool) -> dict[str, list[Raw]]:
+    """By topic: its events, still encoded."""
+    try:
+        arrays = msgspec.structs.asdict(_decode_body(body, packed))
+        sent = {topic: entries_of(array, packed, MAX_BODY_EVENTS) for topic, array in arrays.items() if array}
+    except InvalidEventError as error:
+        lists = ", ".join(event_type.topic for event_type in EVENT_TYPES)
+        raise RequestError("invalid", f"{str(error)[:500]}; the body is an object with the arrays {lists}") from None
+    short = {topic: events for topic, events in sent.items() if events is not None}
+    if len(short) < len(sent) or sum(map(len, short.values())) > MAX_BODY_EVENTS:
+        raise RequestError("too_large", f"the body has too many events; the limit is {MAX_BODY_EVENTS:,}")
+    return short
 
 
 def _check(event_type: EventType[Any], values: list[bytes], start: int, packed: bool, rules: Rules, now: float) -> None:

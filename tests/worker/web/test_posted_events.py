@@ -1,12 +1,15 @@
 """From the body of POST /events to records, without a worker."""
 
+import contextlib
 import json
 import math
+import tracemalloc
 
 import msgpack
 import pytest
 
-from hybridcf.errors import RequestError
+from hybridcf.errors import InvalidEventError, RequestError
+from hybridcf.messages.encoding import entries_of
 from hybridcf.messages.events import Rules
 from worker.web.posted_events import checked_steps
 
@@ -64,7 +67,21 @@ def test_not_a_number_is_neither_a_withdrawal_nor_a_value():
 def test_the_limit_counts_the_events_of_all_topics():
     body = {"ratings": [RATING] * 5000, "interactions": [VIEW] * 5000}
     assert sum(len(step.values) for step in steps_of(body)) == 10_000
-    assert refusal_of(body | {"users": [{}]}) == "too_large the body has 10,001 events; the limit is 10,000"
+    assert refusal_of(body | {"users": [{}]}) == "too_large the body has too many events; the limit is 10,000"
+
+
+@in_both_encodings
+@pytest.mark.parametrize("cut_off", [0, 1], ids=["whole", "cut short"])
+def test_a_huge_array_is_refused_without_making_its_entries(packed, cut_off):
+    array = (msgpack.packb if packed else lambda entries: json.dumps(entries).encode())([1] * 1_000_000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InvalidEventError) if cut_off else contextlib.nullcontext():
+            assert entries_of(array[: len(array) - cut_off], packed, 1000) is None
+        assert tracemalloc.get_traced_memory()[1] < 2 * len(array)
+    finally:
+        tracemalloc.stop()
+    assert refusal_of({"ratings": [1] * 10_001}, packed).startswith("too_large")
 
 
 @in_both_encodings
