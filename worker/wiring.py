@@ -30,7 +30,7 @@ from worker.serving.dispatcher import Dispatcher
 from worker.serving.kafka import BulkRequestServer, RequestServer
 from worker.serving.shown_lists import ShownListCounter
 from worker.settings import Settings
-from worker.sources.consumer import SourceRunner
+from worker.sources.consumer import IngestParts, SourceRunner
 from worker.sources.file import read_sources
 from worker.store import Store, is_outage
 from worker.tuning.agent import Tuner
@@ -42,7 +42,8 @@ class Worker:
         self.store = store
         self.cluster = cluster
         self.letters = DeadLetters(store.settings)
-        self.event_writer = EventWriter(store.settings)
+        self.posting_pacer = Pacer()
+        self.event_writer = EventWriter(store.settings, self.posting_pacer)
         self.quality = LiveQuality(store.settings.rating_range)
         self.replica = Replica(store, topic, pacer, local, self.quality.observe)
         self.membership = Membership(store, self.replica)
@@ -60,7 +61,9 @@ class Worker:
         self.reporter = Reporter(store, self.replica, self.membership, self.room)
         self.shown_lists = ShownListCounter(store)
         self.dispatcher = Dispatcher(self.replica, cluster, self.sleepers, self.shown_lists.count)
-        pacer.last_asked = lambda: self.dispatcher.last_asked
+        # Posted events give way to requests, and background work to both, because somebody waits for those.
+        self.posting_pacer.last_asked = lambda: self.dispatcher.last_asked
+        pacer.last_asked = lambda: max(self.dispatcher.last_asked, self.event_writer.last_posted)
         self.requests = RequestServer(self.dispatcher, cluster, self.letters)
         self._bulk_dispatcher = Dispatcher(self.replica, cluster, self.sleepers, self.shown_lists.count, niceness=10)
         self.bulk_requests = BulkRequestServer(self._bulk_dispatcher, cluster, self.letters, self.requests, pacer)
@@ -82,10 +85,8 @@ class Worker:
         local = await retried(load, is_outage, settings.connect_timeout_s, "Redis")
         release_freed()
         worker = cls(store, cluster, topic, pacer, local)
-        worker.sources = [
-            SourceRunner(source, store, cluster, worker.replica, worker.letters, pacer, worker.room)
-            for source in sources.values()
-        ]
+        parts = IngestParts(store, cluster, worker.replica, worker.letters, pacer, worker.room)
+        worker.sources = [SourceRunner(source, parts) for source in sources.values()]
         # A full collection would walk numba's objects, and hold requests up for as long as that takes.
         gc.freeze()
         return worker

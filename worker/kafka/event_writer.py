@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import math
+import time
 from collections.abc import Sequence
 
 from confluent_kafka import KafkaError
@@ -28,11 +30,12 @@ _PACKED = [("content-type", MSGPACK.encode())]
 class EventWriter:
     """It belongs to the event loop, which also serves the delivery reports."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, pacer: Pacer) -> None:
         config = {"linger.ms": 0, "message.timeout.ms": 1000 * CONFIRM_WITHIN_S}
         self._sender = Sender(settings.kafka_access, client_config(settings) | EVENT_PRODUCER | config)
         self._settings = settings
-        self._pacer = Pacer()
+        self._pacer = pacer
+        self.last_posted = -math.inf  # by `perf_counter`
         self._waiting: dict[asyncio.Future[None], Batch] = {}
 
     async def publish(self, steps: Sequence[Events], packed: bool) -> list[Position]:
@@ -40,6 +43,7 @@ class EventWriter:
 
         A caller who hangs up does not stop it, so that their events are not cut off halfway.
         """
+        self.last_posted = time.perf_counter()
         if len(self._sender.producer) >= MAX_UNDELIVERED:
             raise RequestError("unavailable", f"{MAX_UNDELIVERED:,} events already wait for Kafka; none was sent")
         batch = Batch({}, [])

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 from worker.ingest.batch import Batch
 from worker.ingest.consumer import LAG_EVERY_S, Ingest
@@ -33,29 +33,31 @@ LOOK_EVERY_S = 1.0
 _STILL_BLOCKED_S = 3.0
 
 
+class IngestParts(NamedTuple):
+    """What every ingest is made with."""
+
+    store: Store
+    cluster: Cluster
+    replica: Replica
+    letters: DeadLetters
+    pacer: Pacer
+    room: Room
+
+
 class SourceIngest(Ingest):
     """Each source has a consumer group of its own.
 
     So only the workers that know it share its partitions, and when it has to wait, nothing else does.
     """
 
-    def __init__(
-        self,
-        mapper: RecordMapper,
-        store: Store,
-        cluster: Cluster,
-        replica: Replica,
-        letters: DeadLetters,
-        pacer: Pacer,
-        room: Room,
-    ) -> None:
+    def __init__(self, mapper: RecordMapper, parts: IngestParts) -> None:
         source = self._source = mapper.source
         self._group = source_group(source.name)
         self._lag_gauge = metrics.SOURCE_LAG.labels(source.name)
         self._mapper = mapper
         self._outage: RegistryError | None = None
-        super().__init__(store, cluster, replica, letters, pacer, room)
-        self._send_letter = partial(letters.send, source=source.name)
+        super().__init__(*parts)
+        self._send_letter = partial(parts.letters.send, source=source.name)
 
     async def step(self) -> None:
         await self._move_batch()
@@ -94,22 +96,12 @@ class SourceIngest(Ingest):
 class SourceRunner:
     """Runs a source's ingest while it can be read, and says why when it cannot."""
 
-    def __init__(
-        self,
-        source: Source,
-        store: Store,
-        cluster: Cluster,
-        replica: Replica,
-        letters: DeadLetters,
-        pacer: Pacer,
-        room: Room,
-    ) -> None:
+    def __init__(self, source: Source, parts: IngestParts) -> None:
         self.source = source
-        self._store = store
-        self._cluster = cluster
-        self._backlog = pacer.backlog
-        mapper = RecordMapper(source, store.settings)
-        self._new_ingest = partial(SourceIngest, mapper, store, cluster, replica, letters, pacer, room)
+        self._store = parts.store
+        self._cluster = parts.cluster
+        self._backlog = parts.pacer.backlog
+        self._new_ingest = partial(SourceIngest, RecordMapper(source, parts.store.settings), parts)
         self._ingest: SourceIngest | None = None
         self._looked_at = -math.inf
         self._waited_at = -math.inf

@@ -15,7 +15,6 @@ from hybridcf.messages.http import Receipt
 from hybridcf.messages.limits import MAX_BODY_BYTES
 from hybridcf.schemas import openapi
 from worker.monitoring import metrics
-from worker.runtime.pacing import Pacer
 from worker.runtime.supervisor import Health
 from worker.serving.dispatcher import failure
 from worker.settings import Settings, variable
@@ -41,7 +40,6 @@ class HttpServer:
     def __init__(self, settings: Settings, health: Health, worker: Callable[[], Worker | None]) -> None:
         self._settings, self._health, self._worker = settings, health, worker
         self._openapi = encode(openapi())
-        self._pacer = Pacer()
 
         @web.middleware
         async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -150,5 +148,5 @@ class HttpServer:
         for events in checked_steps(await read_body(request), packed, worker.replica.engine.rules(), time.time()):
             steps.append(events)
             if len(steps) > 1:
-                await self._pacer.pause()
+                await worker.posting_pacer.pause()
         return Receipt(await worker.event_writer.publish(steps, packed))

@@ -19,7 +19,7 @@ from worker.replica.follower import Replica, open_local_state
 from worker.replica.room import Room
 from worker.runtime.pacing import Pacer
 from worker.sources import consumer
-from worker.sources.consumer import SourceRunner
+from worker.sources.consumer import IngestParts, SourceRunner
 from worker.sources.file import Source
 from worker.store import Store
 from worker.store.head import NEWEST_FORMAT
@@ -70,9 +70,8 @@ def run(settings, monkeypatch):
 
             def new_runner(name="theirs"):
                 source = Source(name, wire.topic("theirs"), "json", "json", Mapping(EXPRESSION))
-                runner = SourceRunner(
-                    source, store, cluster, replica, DeadLetters(settings), pacer, Room(store, replica, pacer)
-                )
+                parts = IngestParts(store, cluster, replica, DeadLetters(settings), pacer, Room(store, replica, pacer))
+                runner = SourceRunner(source, parts)
                 cleanup.push_async_callback(runner.close)
                 return runner
 
