@@ -1,6 +1,7 @@
 """Plain versions of the ranking head's tricks, and inputs for its kernels. `benchmarks.tricks` times them."""
 
 import functools
+from collections import namedtuple
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -11,12 +12,16 @@ from numba import literal_unroll
 
 from hybridcf.models.adaptive.ranking.genes import strengths_in
 from hybridcf.models.adaptive.ranking.head import RankingHead
+from hybridcf.models.adaptive.ranking.query import People, Question, World
+from hybridcf.models.adaptive.ranking.tally import Tally
 from hybridcf.models.asker import asker_of
 from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.state.state import State
 from hybridcf.state.trend import WINDOWS
 
 N_INPUTS = 100
+
+_UNMARKED = {kind: namedtuple(kind.__name__, kind._fields) for kind in (World, Tally, Question, People)}
 
 Arguments = Iterator[tuple[Any, ...]]
 
@@ -71,6 +76,12 @@ def lists(state: State, rng: np.random.Generator) -> Arguments:
         with mock.patch(f"{RankingHead.__module__}.gather", lambda *arguments, into=caught: into.append(arguments)):
             head.signals(asker_of(state, user, float(now)), allowed, strengths)
         yield from caught
+
+
+def lists_with_counting(state: State, rng: np.random.Generator) -> Arguments:
+    """The same, in named tuples that are not marked as `borrowed`."""
+    for *records, among in lists(state, rng):
+        yield *(_UNMARKED[type(record)](*record) for record in records), among
 
 
 def trend_steps(state: State, rng: np.random.Generator) -> Arguments:

@@ -40,12 +40,15 @@ from worker.cli.display import table
 
 N_ROUNDS = 30
 
+Inputs = Callable[[State, np.random.Generator], Arguments]
+
 
 class Trick(NamedTuple):
     name: str
     kernel: Any
     plain: dict[str, Any]  # what stands in for each global of this name, in the kernel and in all that it calls
-    inputs: Callable[[State, np.random.Generator], Arguments]
+    inputs: Inputs
+    plain_inputs: Inputs | None = None  # for a trick that is in the arguments' types
 
 
 @numba.njit
@@ -135,6 +138,7 @@ TRICKS = [
     Trick("Reading 64 flags at once", GATHER, {"take_flagged": ranking.take_one_by_one}, ranking.lists),
     Trick("A logarithm by its series", GATHER, {"signed_log1p": ranking.library_log1p}, ranking.lists),
     Trick("Tuples by reference", GATHER, {"by_reference": ranking.by_value}, ranking.lists),
+    Trick("Arrays whose uses are not counted", GATHER, {}, ranking.lists, ranking.lists_with_counting),
     Trick("Comparing in blocks", _recount, {"_shared_length": ranking.shared_one_by_one}, ranking.trend_steps),
 ]
 
@@ -168,12 +172,16 @@ def cpu_seconds(call: Callable[..., Any], inputs: Arguments) -> float:
 def compared(trick: Trick, state: State) -> list[str]:
     """The two versions take turns, so that both meet the same load. Each round has other inputs."""
     plain = with_plain(trick.kernel, trick.plain)
-    assert plain is not trick.kernel, f"{trick.kernel.__name__} no longer uses any of {list(trick.plain)}"
-    versions = [with_fixed_types(kernel) for kernel in (trick.kernel, plain)]
+    assert plain is not trick.kernel or trick.plain_inputs, f"{plain.__name__} uses none of {list(trick.plain)}"
+    inputs_of = {
+        with_fixed_types(trick.kernel): trick.inputs,
+        with_fixed_types(plain): trick.plain_inputs or trick.inputs,
+    }
+    versions = list(inputs_of)
     rounds = []
     for seed in range(N_ROUNDS + 1):
         in_turn = versions[::-1] if seed % 2 else versions
-        seconds = {call: cpu_seconds(call, trick.inputs(state, np.random.default_rng(seed))) for call in in_turn}
+        seconds = {call: cpu_seconds(call, inputs_of[call](state, np.random.default_rng(seed))) for call in in_turn}
         rounds.append([seconds[call] for call in versions])
     with_trick, without = np.transpose(rounds[1:])  # The first round compiles.
     saved = statistics.median(1 - with_trick / without)

@@ -1,4 +1,4 @@
-"""Lets kernels pass a large named tuple to each other as one pointer."""
+"""Spares kernels the counting of references, which is a sixth of the time of a list."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 from numba import types
 from numba.core import cgutils
 from numba.experimental import structref
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model, typeof_impl, unbox
 
 Record = TypeVar("Record")
 _new: Any = structref.new
@@ -40,3 +40,29 @@ def _by_reference(_: Any, record: Any) -> Any:
 
 
 by_reference = cast(Callable[[Record], Record], intrinsic(_by_reference))
+
+
+class _Borrowed(types.NamedTuple):
+    pass
+
+
+register_model(_Borrowed)(models.TupleModel)
+
+
+@unbox(_Borrowed)  # type: ignore[untyped-decorator]
+def _unbox_uncounted(kind: Any, record: Any, unboxing: Any) -> Any:
+    python = unboxing.context.subtarget(enable_nrt=False).get_python_api(unboxing.builder)
+    return python.to_native_value(types.NamedTuple(kind.types, kind.instance_class), record)
+
+
+def borrowed(record_class: type[Record]) -> type[Record]:
+    """Kernels use the arrays of this named tuple without counting, as the caller in Python keeps them alive.
+
+    Requires: no kernel returns one of them, or a part of one.
+    """
+
+    @typeof_impl.register(record_class)
+    def _(record: Any, context: Any) -> Any:
+        return _Borrowed([typeof_impl(field, context) for field in record], record_class)  # type: ignore[no-untyped-call]
+
+    return record_class

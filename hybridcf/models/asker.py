@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernels.compile import Doubles, Floats, Indices, Kinds, kernel
-from hybridcf.state.event_kinds import RATING, SKIP, KindTable
+from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Kinds, kernel
+from hybridcf.state.event_kinds import RATING, SKIP
 from hybridcf.state.fields.attributes import Description
 from hybridcf.state.state import State
 
@@ -62,17 +62,18 @@ class Asker(NamedTuple):
 
     def left_out(self, state: State) -> Indices:
         """What they have disliked or hidden and, unless those items compete, what they have seen."""
-        return _left_out(self.steps, state.kinds.table, self.lists_seen)
+        table = state.kinds.table
+        return _left_out(self.steps.items, self.steps.kinds, table.like, table.is_against, self.lists_seen)
 
 
 @kernel
-def _left_out(steps: Steps, kinds: KindTable, lists_seen: bool) -> Indices:
+def _left_out(items: Indices, kinds: Kinds, like: Kinds, is_against: Bools, lists_seen: bool) -> Indices:
     """The items of the steps that keep an item out of a list. A skip never does."""
-    items, count = np.empty(len(steps.items), np.int32), 0
-    for k, kind in enumerate(steps.kinds):
-        items[count] = steps.items[k]
-        count += kinds.like[kind] != SKIP and (kinds.is_against[kind] or not lists_seen)
-    return items[:count]
+    found, count = np.empty(len(items), np.int32), 0
+    for k, kind in enumerate(kinds):
+        found[count] = items[k]
+        count += like[kind] != SKIP and (is_against[kind] or not lists_seen)
+    return found[:count]
 
 
 def asker_of(state: State, user: int, now: float, lists_seen: bool = False, goal: str | None = None) -> Asker:

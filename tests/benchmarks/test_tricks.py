@@ -12,7 +12,7 @@ def state():
 
 @pytest.mark.parametrize("trick", tricks.TRICKS, ids=lambda trick: f"{trick.kernel.__name__}: {trick.name}")
 def test_each_trick_is_still_in_its_kernel_and_has_inputs_for_it(trick, state):
-    assert tricks.with_plain(trick.kernel, trick.plain) is not trick.kernel
+    assert tricks.with_plain(trick.kernel, trick.plain) is not trick.kernel or trick.plain_inputs
     arguments = next(trick.inputs(state, np.random.default_rng(0)))
     assert len(arguments) == trick.kernel.py_func.__code__.co_argcount
 

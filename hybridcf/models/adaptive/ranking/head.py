@@ -63,7 +63,7 @@ class RankingHead:
         n_users, n_items = len(state.users.ids), len(state.items.ids)
         if n_users > len(self._tally.slot_of_user) or n_items > len(self._tally.slot_of_item):
             self._tally = empty_tally(n_users * 3 // 2, n_items * 3 // 2)
-            self._rhythms = Rhythms(*(grown(array, n_items * 3 // 2) for array in self._rhythms))  # type: ignore[arg-type]
+            self._rhythms = Rhythms(*(grown(array, n_items * 3 // 2, -1) for array in self._rhythms))  # type: ignore[arg-type]
         if index.n_moves != self._n_moves:  # Buyers have fallen asleep or woken.
             self._n_moves = index.n_moves
             self._rhythms.counted_at[:] = -1
@@ -77,6 +77,7 @@ class RankingHead:
             state.items.attributes.tokens,
             state.text.texts(),
             state.users.rank,
+            index.floods,
             index.trend.counts(n_items),
             state.kinds.table,
             index.item_changes,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Longs, kernel
+from hybridcf.kernels.references import borrowed
 from hybridcf.models.adaptive.ranking.tally import Tally
 from hybridcf.models.asker import Impressions, Steps
 from hybridcf.similarity.table import Neighbours
@@ -18,6 +19,7 @@ from hybridcf.text.likeness import Texts
 
 HISTORY_READ, STEPS_READ = 100, 400  # A history has so many items at most, from so many of the latest events.
 TASTE_DEPTH = 50  # This many of the latest items make up a preference profile.
+NEW_BELOW = 5  # An item with fewer events is new.
 DECAY = np.float32(0.92)  # Each step back in a history multiplies an item's weight by this.
 
 
@@ -29,6 +31,7 @@ class Rhythms(NamedTuple):
     gap: Floats
 
 
+@borrowed
 class World(NamedTuple):
     """The state, as the ranking head reads it."""
 
@@ -39,6 +42,7 @@ class World(NamedTuple):
     tokens: Tokens  # of items
     texts: Texts
     user_rank: Longs
+    floods: Bools  # by user: whether trends leave them out
     trend: TrendCounts
     kinds: KindTable
     item_changes: Longs
@@ -53,6 +57,7 @@ class World(NamedTuple):
     liked_from: float
 
 
+@borrowed
 class People(NamedTuple):
     """Those whose choices speak for the subject."""
 
@@ -77,6 +82,7 @@ class History(NamedTuple):
     preferred: Indices  # by attribute name: the commonest token of the latest items that were not disliked, or -1
 
 
+@borrowed
 class Question(NamedTuple):
     """An `Asker` in the form that kernels take, with the strength of each kind of event."""
 
@@ -111,11 +117,16 @@ class Sheet(NamedTuple):
 @kernel
 def history_of(world: World, question: Question, slot_of_item: Indices) -> History:
     """Sum up the latest steps by item. An item's rating or dislike gives its taste, or else its latest event does."""
-    steps, like = question.steps, world.kinds.like
+    steps, like, is_against = question.steps, world.kinds.like, world.kinds.is_against
     items, places = np.empty(HISTORY_READ, np.int32), np.empty(HISTORY_READ, np.int64)
     weights, times = np.zeros(HISTORY_READ, np.float32), np.empty(HISTORY_READ)
     first = HISTORY_READ  # The arrays fill from their end.
     has_skips, n_read = False, 0
+
+    def is_verdict(kind: int) -> bool:
+        """Whether an event of this kind says more about taste than any later view does."""
+        return bool(kind == RATING or (is_against[kind] and like[kind] != SKIP))
+
     for place in range(len(steps.items) - 1, max(len(steps.items) - STEPS_READ, 0) - 1, -1):
         item, kind = steps.items[place], steps.kinds[place]
         if not slot_of_item[item]:
@@ -125,7 +136,7 @@ def history_of(world: World, question: Question, slot_of_item: Indices) -> Histo
             first -= 1
             items[first], places[first], times[first] = item, place, steps.times[place]
         slot = slot_of_item[item] - 1
-        if _is_verdict(world.kinds, kind) and not _is_verdict(world.kinds, steps.kinds[places[slot]]):
+        if is_verdict(kind) and not is_verdict(steps.kinds[places[slot]]):
             places[slot] = place
         weights[slot] = max(weights[slot], question.strengths[kind])
         has_skips |= like[kind] == SKIP
@@ -140,12 +151,6 @@ def history_of(world: World, question: Question, slot_of_item: Indices) -> Histo
     return History(
         question.user, items, taste, weights[first:], times[first:], places, has_skips, repeat_share, mood, preferred
     )
-
-
-@kernel
-def _is_verdict(kinds: KindTable, kind: int) -> bool:
-    """Whether an event of this kind says more about taste than any later view does."""
-    return bool(kind == RATING or (kinds.is_against[kind] and kinds.like[kind] != SKIP))
 
 
 @kernel

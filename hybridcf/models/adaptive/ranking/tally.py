@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 from hybridcf.kernels.compile import Floats, Indices, kernel
 from hybridcf.kernels.flags import FLAGS_A_STEP
 from hybridcf.kernels.intrinsics import CACHE_LINE
+from hybridcf.kernels.references import borrowed
 from hybridcf.models.adaptive.ranking.signals import N_COLUMNS
 from hybridcf.vectors.network import N_QUERIES, WIDTH
 
 _EVEN_SHARE = np.float32(1500)  # Evidence counts from about one part in this many.
 
 
+@borrowed
 class Tally(NamedTuple):
     """Every array but `queries` is all zero between requests."""
 

@@ -70,3 +70,21 @@ def test_every_weight_and_signal_has_plain_words():
     engine = Recommender()
     names = [*engine.weights().values, *ROW._fields]
     assert all(" " in engine.descriptions("adaptive")[name] for name in names)
+
+
+@pytest.mark.parametrize("n_views", [1100, 5000])
+def test_an_account_that_floods_an_item_does_not_sink_its_trend(n_views):
+    engine = Recommender()
+    engine.track_many([f"u{k}" for k in range(53)], ["hot"] * 50 + ["cold"] * 3, "view", np.arange(53.0))
+    before = signals_of(engine, -1, 9000.0)
+    engine.track_many(["bot"] * n_views, ["hot"] * n_views, "view", 100.0 + np.arange(n_views))
+    after = signals_of(engine, -1, 9000.0)
+    for name in ("trending_burst", "trending_now", "trending_liked", "trending_long", "unvouched"):
+        np.testing.assert_allclose(after[name], before[name], err_msg=name)
+
+
+def test_a_purchase_of_an_item_that_has_no_events_gets_a_score():
+    engine = Recommender()
+    engine.register_item("tent", {"shelf": "camping"})
+    history = [{"item_id": "tent", "event": "purchase", "timestamp": 100}]
+    assert np.isfinite(engine.rerank(None, ["tent"], history=history, timestamp=100)[0].score)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hybridcf.kernels.compile import Floats, Indices, kernel
-from hybridcf.models.adaptive.ranking.query import TASTE_DEPTH, History, Query, Sheet, not_disliked
+from hybridcf.models.adaptive.ranking.query import NEW_BELOW, TASTE_DEPTH, History, Query, Sheet, not_disliked
 from hybridcf.models.adaptive.ranking.signals import COLUMN, ROW
 from hybridcf.models.adaptive.ranking.tally import Tally
 from hybridcf.similarity.likeness import Held, blend, held_by, likeness
@@ -11,7 +11,6 @@ from hybridcf.state.fields.attributes import Tokens
 
 RECENT_DEPTH = 6
 _RECENT_WEIGHTS = (0.75 ** np.arange(RECENT_DEPTH - 1, -1, -1)).astype(np.float32)
-_NEW_BELOW = 5  # An item with fewer events is new.
 _NEW_A_VALUE, _NEW_AT_LEAST = 5, 20
 _VALUES_FOLLOWED = 8  # of the latest item, and twice as many in all
 _ALLOWED_SCANNED, _HOLDERS_SCANNED = 100, 20_000
@@ -32,7 +31,7 @@ def collect(query: Query, tally: Tally) -> None:
         for place in range(stop - 1, max(holders.start[token], stop - _HOLDERS_SCANNED) - 1, -1):
             item = holders.other[place]
             n_allowed += allowed[item]
-            if allowed[item] and n_events[item] < _NEW_BELOW:
+            if allowed[item] and n_events[item] < NEW_BELOW:
                 tally.has_evidence[item] = 1
                 tally.sums[item, COLUMN.head_start] = _NEW_MERIT
                 n_wanted -= 1

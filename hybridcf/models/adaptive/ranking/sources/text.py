@@ -3,7 +3,7 @@
 import numpy as np
 
 from hybridcf.kernels.compile import Floats, Indices, as_long, kernel
-from hybridcf.models.adaptive.ranking.query import DECAY, History, Query, Sheet
+from hybridcf.models.adaptive.ranking.query import DECAY, NEW_BELOW, History, Query, Sheet
 from hybridcf.models.adaptive.ranking.signals import COLUMN, ROW
 from hybridcf.models.adaptive.ranking.tally import Tally
 from hybridcf.text.directions import embedding_likeness
@@ -12,7 +12,6 @@ from hybridcf.text.words import sharing_terms, word_likeness
 DEPTH = 12  # This many of the asker's latest items are compared with each candidate.
 _ANCHORS = 3  # This many of them are followed to candidates.
 _REACH = 5, 80  # terms of each, and holders of each term
-_NEW_BELOW = 5  # An item with fewer events is new.
 _NEW_COMPARED, _EMBEDDED_SCANNED = 2000, 20_000
 _BY_CHANCE = np.float32(0.15)  # Likeness up to this is no reason to list an item.
 _MERIT = np.float32(0.05)
@@ -57,7 +56,7 @@ def _new_among(items: Indices, query: Query) -> Indices:
     found, count = np.empty(_NEW_COMPARED, np.int32), 0
     for item in items[::-1]:
         found[count] = item
-        count += allowed[item] and n_events[item] < _NEW_BELOW
+        count += allowed[item] and n_events[item] < NEW_BELOW
         if count == _NEW_COMPARED:
             break
     return found[:count]
