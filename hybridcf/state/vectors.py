@@ -28,6 +28,7 @@ class Vectors(NamedTuple):
     row_of_item: Indices  # -1 for none; later items lie past its end
     items: Indices  # by row; -1 once erased
     table: Floats  # [row, number]
+    factors: Floats  # [row, factor]
     log_popularity: Floats  # by row
     layers: Layers
     clusters: Clusters
@@ -44,6 +45,7 @@ _NO_INDICES, _NO_COLUMN, _NO_TABLE = np.zeros(0, np.int32), np.zeros(0, np.float
 NO_VECTORS = Vectors(
     _NO_INDICES,
     _NO_INDICES,
+    _NO_TABLE,
     _NO_TABLE,
     _NO_COLUMN,
     Layers(*[_NO_TABLE] * len(Layers._fields)),

@@ -23,6 +23,8 @@ class Lessons(NamedTuple):
     times: Doubles
     is_wanted: Bools  # A lukewarm rating is part of a history, and is not foretold.
     is_reserved: Bools  # No set ever learns from it, so any two can be compared on it.
+    # The users and items of these events and of the others, since a film that was disliked was chosen all the same.
+    choices: tuple[Indices, Indices]
     n_events: int  # of every kind and age
 
     @classmethod
@@ -30,14 +32,14 @@ class Lessons(NamedTuple):
         since = timeline.by_user.time_of_latest(MAX_EVENTS) if timeline.size > MAX_EVENTS else -np.inf
         events = IndexedEvents(*timeline.by_user.entries_since(since))
         n_events = timeline.size - int(np.count_nonzero(events.times >= before))
-        is_rating = events.kinds == RATING
-        is_for = np.where(
-            is_rating, events.values > sum(state.taste_range) / 2, ~state.kinds.table.is_against[events.kinds]
-        )
-        events = events.take(is_for & (events.times < before) & ~timeline.floods[events.users])
+        events = events.take((events.times < before) & ~timeline.floods[events.users])
         steps_from_end = np.searchsorted(events.users, events.users, "right") - np.arange(len(events.users))
         # An undated import is one tie, which the time alone does not cut.
         events = events.take(np.flatnonzero(steps_from_end <= MAX_EVENTS_A_USER)[-MAX_EVENTS:])
+        is_rating, is_against = events.kinds == RATING, state.kinds.table.is_against[events.kinds]
+        choices = events.users[~is_against], events.items[~is_against]
+        events = events.take(np.where(is_rating, events.values > sum(state.taste_range) / 2, ~is_against))
         is_wanted = (events.kinds != RATING) | (events.values >= liked_from(state.taste_range))
-        is_reserved = (state.users.public.of_slot[events.users].astype(np.int64) + events.items) % _ONE_RESERVED_IN == 0
-        return cls(events.users, events.items, events.times, is_wanted, is_reserved, n_events)
+        # A user's rank is the same on every worker, and after they have slept.
+        is_reserved = (state.users.rank[events.users] % _ONE_RESERVED_IN + events.items) % _ONE_RESERVED_IN == 0
+        return cls(events.users, events.items, events.times, is_wanted, is_reserved, choices, n_events)

@@ -14,12 +14,15 @@ import numpy as np
 from hybridcf.kernels.compile import Floats
 from hybridcf.messages.rounds import VectorPart, VectorRole
 from hybridcf.state.vectors import Clusters, Layers, Vectors
+from hybridcf.vectors.factors import RANK
 from hybridcf.vectors.network import LAYER_SHAPES, WIDTH
 from hybridcf.vectors.vector_set import MAX_ITEMS, VectorSet
 
 ROWS_A_PART = 2048
 LARGEST = 1000.0  # No sound vector or layer has a number this large.
-_ROW = np.dtype([("item", "<i4"), ("log_popularity", "<f4"), ("squares", "<f4"), ("vector", "<f2", WIDTH)])
+_ROW = np.dtype(
+    [("item", "<i4"), ("log_popularity", "<f4"), ("squares", "<f4"), ("vector", "<f2", WIDTH), ("factors", "<f2", RANK)]
+)
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -57,6 +60,7 @@ def packed(held: VectorSet, index: int) -> bytes:
     rows["log_popularity"] = vectors.log_popularity[span]
     rows["squares"] = held.squares[span]
     rows["vector"] = vectors.table[span]
+    rows["factors"] = vectors.factors[span]
     return rows.tobytes()
 
 
@@ -74,8 +78,8 @@ def outlined(part: VectorPart, n_items: int) -> VectorSet:
     layers = Layers(*(_numbers(*pair) for pair in zip(outline.layers, LAYER_SHAPES, strict=True)))
     n_rows = int(starts[-1])
     row_of_item, items = np.full(n_items, -1, np.int32), np.full(n_rows, -1, np.int32)
-    table = np.zeros((n_rows, WIDTH), np.float32)
-    vectors = Vectors(row_of_item, items, table, np.zeros(n_rows, np.float32), layers, clusters)
+    table, factors = np.zeros((n_rows, WIDTH), np.float32), np.zeros((n_rows, RANK), np.float32)
+    vectors = Vectors(row_of_item, items, table, factors, np.zeros(n_rows, np.float32), layers, clusters)
     return VectorSet(vectors, np.zeros(n_rows, np.float32), outline.version, outline.seen_before, outline.n_events)
 
 
@@ -85,14 +89,14 @@ def fill(held: VectorSet, part: VectorPart, item_ids: Sequence[str | None]) -> N
     places = np.arange(len(held), dtype=np.int32)[_span(part.index)]
     if len(rows) != len(places) or not ((rows["item"] >= -1) & (rows["item"] < len(vectors.row_of_item))).all():
         raise ValueError("its rows are too few, or their items are out of range")
-    table = _in_range(rows["vector"].astype(np.float32))
+    table, factors = (_in_range(rows[name].astype(np.float32)) for name in ("vector", "factors"))
     if not (np.isfinite(rows["squares"]) & (rows["squares"] >= 0)).all():
         raise ValueError("a number is out of range")
     stands = np.array([item >= 0 and item_ids[item] is not None for item in rows["item"].tolist()], np.bool_)
     rows, places = rows[stands], places[stands]
     vectors.items[places] = rows["item"]
     vectors.row_of_item[rows["item"]] = places
-    vectors.table[places] = table[stands]
+    vectors.table[places], vectors.factors[places] = table[stands], factors[stands]
     vectors.log_popularity[places] = _in_range(rows["log_popularity"])
     held.squares[places] = rows["squares"]
 

@@ -68,7 +68,7 @@ class VectorStore:
             rows = rows[rows >= 0]
             vectors.row_of_item[vectors.items[rows]] = -1
             vectors.items[rows] = -1
-            for by_row in (vectors.table, vectors.log_popularity, held.contents.squares):
+            for by_row in (vectors.table, vectors.factors, vectors.log_popularity, held.contents.squares):
                 by_row[rows] = 0
             self.unsaved.update(_field(place, 1 + index) for index in np.unique(rows // parts.ROWS_A_PART).tolist())
 

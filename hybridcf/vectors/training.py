@@ -17,6 +17,7 @@ from hybridcf.messages.rounds import VectorPart
 from hybridcf.state.vectors import Layers, Vectors
 from hybridcf.tuning.window import TuningWindow
 from hybridcf.vectors.examples import Timelines
+from hybridcf.vectors.factors import factors_of
 from hybridcf.vectors.judging import loses
 from hybridcf.vectors.learner import BATCH, Learner
 from hybridcf.vectors.lessons import Lessons
@@ -82,7 +83,8 @@ def renewed(old: VectorSet, lessons: Lessons, is_ordered: bool, budget: Budget, 
     """A set that has gone on from `old`, or `old` itself if too little is new or the result loses to it."""
     deadline = time.process_time() + budget.seconds
     n_new = max(lessons.n_events - old.n_events, int(np.count_nonzero(lessons.times >= old.seen_before)))
-    counts = np.bincount(lessons.items[~lessons.is_reserved], minlength=lessons.items.max(initial=0) + 1)
+    choosers, chosen = lessons.choices
+    counts = np.bincount(lessons.items[~lessons.is_reserved], minlength=chosen.max(initial=0) + 1)
     items = np.argsort(-counts, kind="stable")[:MAX_ITEMS].astype(np.int32)
     items = items[counts[items] >= _MIN_EVENTS_AN_ITEM]
     rows = _row_of_item(items, len(counts))[lessons.items]
@@ -109,9 +111,10 @@ def renewed(old: VectorSet, lessons: Lessons, is_ordered: bool, budget: Budget, 
 
     order, clusters = clustered(table, popularity, rng)
     items = items[order]
-    vectors = Vectors(
-        _row_of_item(items, len(counts)), items, table[order], np.log(popularity[order]), layers, clusters
-    )
+    row_of_item = _row_of_item(items, len(counts))
+    has_row = row_of_item[chosen] >= 0
+    factors = factors_of(choosers[has_row], row_of_item[chosen[has_row]], len(items), rng)
+    vectors = Vectors(row_of_item, items, table[order], factors, np.log(popularity[order]), layers, clusters)
     if len(old) and loses(vectors, old.vectors, lessons, is_ordered, rng):
         return old
     seen_before = max(old.seen_before, float(np.nextafter(lessons.times.max(), np.inf)))

@@ -74,9 +74,9 @@ def test_untuned_weights_ignore_them(engine):
     assert lists(engine) == lists(fed(planted.views(0, N_USERS)))
 
 
-def by_vectors_alone(engine):
+def by_vectors_alone(engine, signal="learnt_next"):
     nothing = {name: 0.0 for name in engine.weights().values if name.startswith("rank.")}
-    engine.apply(SharedWeights("adaptive", 2, nothing | {"rank.learnt_next": 1.0}))
+    engine.apply(SharedWeights("adaptive", 2, nothing | {f"rank.{signal}": 1.0}))
 
 
 def test_they_add_candidates(engine):
@@ -86,15 +86,19 @@ def test_they_add_candidates(engine):
         assert f"b{group}-0" in [entry.item_id for entry in listed]
 
 
-def test_a_disliked_item_attracts_nothing_and_a_signal_stands_alone(engine):
-    by_vectors_alone(engine)
+@pytest.mark.parametrize("signal", ["learnt_next", "latent"])
+def test_a_disliked_item_attracts_nothing_and_a_signal_stands_alone(engine, signal):
+    by_vectors_alone(engine, signal)
 
     def lift(events, candidates):
         history = [{"item_id": "a3-0", "event": event, "timestamp": NOW + k} for k, event in enumerate(events)]
         listed = engine.recommend(history=history, candidates=candidates, timestamp=NOW + 9)
         return next(entry.score for entry in listed if entry.item_id == "b3-0")
 
-    assert lift(["view"], ["b3-0"]) == lift(["view"], ["b3-0", "b4-0", "a2-2"]) > 0
+    alone = lift(["view"], ["b3-0"])
+    assert alone == lift(["view"], ["b3-0", "b4-0", "a2-2"])
+    # Twins are never chosen together, so only the network finds them alike.
+    assert alone > 0 if signal == "learnt_next" else alone != 0
     assert lift(["view", "dislike"], ["b3-0"]) == 0
 
 
@@ -111,6 +115,7 @@ def test_the_judging_vectors_owe_nothing_to_the_cases(saved, split, monkeypatch)
         alone = training.renewed(training.UNTRAINED, lessons, split == "time", training.LATER, np.random.default_rng(0))
     assert len(lessons.items) == 2 * N_USERS - len(window)
     np.testing.assert_array_equal(lagging.table, alone.vectors.table)
+    np.testing.assert_array_equal(lagging.factors, alone.vectors.factors)
     assert past.vectors.items.size == 0
 
 
@@ -153,7 +158,8 @@ def test_an_erased_item_leaves_them_and_their_records(engine):
     for role in ("served", "lagging"):
         vectors = engine.vectors.live(role).vectors
         assert vectors.rows_of(before) == -1
-        assert np.count_nonzero(vectors.table.any(axis=1)) == planted.N_ITEMS - 1
+        for by_row in (vectors.table, vectors.factors):
+            assert np.count_nonzero(by_row.any(axis=1)) == planted.N_ITEMS - 1
 
 
 def test_a_set_goes_live_with_its_last_part_even_across_a_restart(engine):

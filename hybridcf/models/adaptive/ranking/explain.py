@@ -3,8 +3,9 @@
 import numpy as np
 
 from hybridcf.kernels.compile import Doubles, Floats, Indices, as_long, kernel
+from hybridcf.models.adaptive.places import numbered
 from hybridcf.models.adaptive.ranking.query import DECAY, TASTE_DEPTH, History, World
-from hybridcf.models.adaptive.ranking.signals import ROW, SIGNALS, numbered
+from hybridcf.models.adaptive.ranking.signals import ROW, SIGNALS
 from hybridcf.models.adaptive.ranking.sources import content, corated, sequences, text
 from hybridcf.similarity.likeness import held_by, likeness
 from hybridcf.similarity.table import Neighbours
@@ -17,7 +18,7 @@ from hybridcf.vectors.network import dot
 _LINKED_SIGNALS = {
     "near": ("path_next", "path_around", "rated_after", "rated_before", "near_last", "near_in_session", "basket"),
     "near_liked": ("near_liked",),
-    "learnt": ("learnt_next", "learnt_later"),
+    "learnt": ("learnt_next", "learnt_later", "latent"),
     "overlap": ("corated",),
     "itself": tuple(signal.name for signal in SIGNALS if signal.of_seen),
     "agreement": ("agreement",),

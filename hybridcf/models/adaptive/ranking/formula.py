@@ -31,7 +31,7 @@ class Formula(NamedTuple):
 
     @property
     def reads_vectors(self) -> bool:
-        return bool(self.matrix[:, [ROW.learnt_next, ROW.learnt_later]].any())
+        return bool(self.matrix[:, [ROW.learnt_next, ROW.learnt_later, ROW.latent]].any())
 
     def scores(self, table: Floats, situation: Doubles) -> Doubles:
         """`table` is [signal, item]."""

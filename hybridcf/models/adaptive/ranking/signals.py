@@ -1,11 +1,10 @@
 """The registry of ranking signals. The genes, the rows of a sheet and the columns of the tally all follow from it."""
 
-from collections import namedtuple
-from collections.abc import Iterable
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hybridcf.kernels.intrinsics import CACHE_LINE
+from hybridcf.models.adaptive.places import numbered
 
 
 class Transform(Enum):
@@ -83,6 +82,7 @@ SIGNALS = (
     Signal("basket", "baskets", SHARE, 0.2, "People buy it together with what the user has bought or has in the cart"),
     Signal("learnt_next", "vectors", NONE, 0.0, "It often comes next after a history like the user's"),
     Signal("learnt_later", "vectors", NONE, 0.0, "It suits the taste that the user's history shows"),
+    Signal("latent", "vectors", NONE, 0.0, "It is chosen by people whose whole history is like the user's"),
     Signal("shown", "fatigue", NONE, 0.0, "The user has been shown it"),
     Signal("shown_lately", "fatigue", NONE, 0.0, "The user has just been shown it"),
     Signal("ignored", "fatigue", NONE, -2.0, "The user has skipped it, or often passed it over", sign=-1, keeps=0.3),
@@ -114,12 +114,6 @@ SIGNALS = (
 
 SOURCES = tuple(dict.fromkeys(signal.source for signal in SIGNALS))
 N_SIGNALS = len(SIGNALS)
-
-
-def numbered(names: Iterable[str]) -> Any:
-    """Each name's place as an attribute, which a kernel reads as a constant."""
-    names = list(names)
-    return namedtuple("Places", names)(*range(len(names)))
 
 
 def _columns_of(signal: Signal) -> tuple[str, ...]:

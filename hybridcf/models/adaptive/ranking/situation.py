@@ -3,7 +3,7 @@
 import numpy as np
 
 from hybridcf.kernels.compile import Doubles, Indices, Kinds, kernel
-from hybridcf.models.adaptive.ranking.signals import numbered
+from hybridcf.models.adaptive.places import numbered
 from hybridcf.models.asker import Asker
 from hybridcf.state.event_kinds import CART, PURCHASE
 from hybridcf.state.interactions import VISIT_SECONDS

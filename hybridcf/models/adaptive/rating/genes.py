@@ -3,12 +3,9 @@
 The untuned values are one fit to the training parts of four public data sets.
 """
 
-from collections import namedtuple
-from collections.abc import Collection
-from typing import Any
-
 import numpy as np
 
+from hybridcf.models.adaptive.places import numbered
 from hybridcf.models.shared.cases import ITEM_SIDE, USER_SIDE
 
 # What is known of the whole case.
@@ -71,15 +68,10 @@ NAMES = tuple(DEFAULTS)
 UNTUNED = np.array(list(DEFAULTS.values()))
 
 
-def _places(names: Collection[str]) -> Any:
-    """Each name's place among the names, as an attribute, which a kernel reads as a constant."""
-    return namedtuple("Places", names)(*range(len(names)))
-
-
-TERM = _places(TERMS)
-CONTEXT = _places(CONTEXTS)
+TERM = numbered(TERMS)
+CONTEXT = numbered(CONTEXTS)
 # A neighbour has a feature for each similarity and vote gene, and then its rating. The gene `confidence` needs none.
-FEATURE = _places([*SIMILARITIES, *(name for name in VOTES if name != "confidence"), "rating"])
+FEATURE = numbered([*SIMILARITIES, *(name for name in VOTES if name != "confidence"), "rating"])
 
 # A chromosome holds the terms, the pulls, and then the genes of one neighbourhood after another.
 N_TERMS = len(TERMS)

@@ -8,11 +8,13 @@ from hybridcf.models.adaptive.ranking.signals import COLUMN, ROW
 from hybridcf.models.adaptive.ranking.tally import Tally
 from hybridcf.models.asker import Steps
 from hybridcf.state.event_kinds import RATING
+from hybridcf.vectors.factors import lifts
 from hybridcf.vectors.network import DEPTH, LATER, NEXT, dot, write_queries
 from hybridcf.vectors.search import likeliest
 
 _N_CANDIDATES = 60
 _MERIT = 0.02
+_CHANCE = np.float32(0.2)  # This share of choices is taken to owe nothing to the factors.
 
 
 @kernel
@@ -22,7 +24,7 @@ def collect(query: Query, tally: Tally) -> None:
     if len(vectors.items) == 0:
         return
     history = rows_in(query.history, query.steps, query.world)
-    write_queries(vectors.table, vectors.layers, history, tally.queries)
+    write_queries(vectors.table, vectors.layers, history[:DEPTH], tally.queries)
     if len(history) and len(query.allowed):
         for item in likeliest(vectors, tally.queries, query.allowed, _N_CANDIDATES):
             tally.has_evidence[item] = 1
@@ -33,12 +35,12 @@ def collect(query: Query, tally: Tally) -> None:
 def rows_in(history: History, steps: Steps, world: World) -> Indices:
     """The vectors' rows of the latest items that the asker was not against, the latest first."""
     row_of_item, is_against, middle = world.vectors.row_of_item, world.kinds.is_against, (world.low + world.high) / 2
-    rows, count = np.empty(DEPTH, np.int32), 0
+    rows, count = np.empty(len(history.items), np.int32), 0
     for back in range(len(history.items)):
         item, place = history.items[-1 - back], history.places[-1 - back]
         kind = steps.kinds[place]
         is_for = steps.values[place] > middle if kind == RATING else not is_against[kind]
-        if count < DEPTH and is_for and item < len(row_of_item) and row_of_item[item] >= 0:
+        if is_for and item < len(row_of_item) and row_of_item[item] >= 0:
             rows[count] = row_of_item[item]
             count += 1
     return rows[:count]
@@ -46,10 +48,17 @@ def rows_in(history: History, steps: Steps, world: World) -> Indices:
 
 @kernel
 def measure(query: Query, sheet: Sheet) -> None:
-    """Write the logarithm of each item's lift, as the next item and as a later one."""
+    """Write the logarithm of each item's lift: as the next item, as a later one, and by the latent factors."""
     items, table, tally = sheet
-    row_of_item, vectors, queries = query.world.vectors.row_of_item, query.world.vectors.table, tally.queries
+    world = query.world
+    row_of_item, vectors, queries = world.vectors.row_of_item, world.vectors.table, tally.queries
+    if len(vectors) == 0:
+        return
+    rows = np.empty(len(items), np.int32)
     for k, item in enumerate(items):
-        if item < len(row_of_item) and row_of_item[item] >= 0:
-            table[ROW.learnt_next, k] = dot(queries, NEXT, vectors, row_of_item[item])
-            table[ROW.learnt_later, k] = dot(queries, LATER, vectors, row_of_item[item])
+        rows[k] = row = row_of_item[item] if item < len(row_of_item) else -1
+        if row >= 0:
+            table[ROW.learnt_next, k] = dot(queries, NEXT, vectors, row)
+            table[ROW.learnt_later, k] = dot(queries, LATER, vectors, row)
+    for k, lift in enumerate(lifts(world.vectors.factors, rows_in(query.history, query.steps, world), rows)):
+        table[ROW.latent, k] = np.log(_CHANCE + (np.float32(1) - _CHANCE) * max(lift, np.float32(0)))
