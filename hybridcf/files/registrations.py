@@ -12,8 +12,18 @@ import pyarrow.compute as pc
 from hybridcf.errors import InvalidEventError
 from hybridcf.files.events import change_records
 from hybridcf.files.options import ReadOptions
-from hybridcf.files.report import FileError, Remedy, Report
-from hybridcf.files.roles import Input, Roles, candidates, is_among, key, needed_column, optional_column, untyped
+from hybridcf.files.report import FileError, Remedy, Report, counted
+from hybridcf.files.roles import (
+    Input,
+    Roles,
+    candidates,
+    is_among,
+    key,
+    late_field,
+    needed_column,
+    optional_column,
+    untyped,
+)
 from hybridcf.files.rows import DataFile, Rows, Texts, as_text, matches
 from hybridcf.files.values.attributes import BOOLEANS, read_attribute
 from hybridcf.files.values.cells import NO_VALUE, plain_spaces, read_ids
@@ -39,12 +49,16 @@ def find_roles(side: Side, file: DataFile, options: ReadOptions) -> Roles:
     if own and not is_sure and candidates("id", file.names, options):
         raise FileError(f"{file.path}: id or {own} could be the {side} column.", Remedy(f"{side}_column"))
     roles: Roles = {"id": own or optional_column(file, "id", options) or needed_column(file, side, options)}
-    # Only an event erases. In a table, `deleted` hides an item and is an attribute of a user.
-    of_users = {"json": ["deleted", "merge"], "exported": ["merge"]}.get(file.cells, [])
+    of_users = ["merge"] if file.cells in ("json", "exported") else []
     of_items = ["title", "available", "available_until", "deleted", "embedding"]
     of_items += ["update"] if file.cells in ("json", "exported") else []
     others = of_items if side == "item" else of_users
-    return roles | {role: optional_column(file, role, options) for role in ("changed", "attributes", *others)}
+    roles |= {role: optional_column(file, role, options) for role in ("changed", "attributes", *others)}
+    # Only an event erases, in an event's own spelling. In a table, even one that is saved as JSON, `deleted` hides an
+    # item and is an attribute of a user.
+    if roles["id"] == f"{side}_id":
+        roles["erased"] = late_field(file, "deleted", options)
+    return roles
 
 
 def read_changes(side: Side, source: Input, report: Report) -> Iterator[Registration | Erasure | Merge]:
@@ -63,7 +77,8 @@ def read_changes(side: Side, source: Input, report: Report) -> Iterator[Registra
     ends = DateReader(roles.get("available_until"), options).read_ends(rows)
     titles = _titles(rows, roles.get("title"))
     times = DateReader(roles["changed"], options).read(rows).tolist()
-    available, deleted = (_flags(rows, roles.get(role)) for role in ("available", "deleted"))
+    available, deleted, erased = (_flags(rows, roles.get(role)) for role in ("available", "deleted", "erased"))
+    _note_weak_erasures(side, source, rows, erased, times, report)
     in_stock = _flags(rows, stock_name)
     embeddings = list(read_embeddings(rows, roles.get("embedding")))
     visitors = rows.values(roles.get("merge"))
@@ -77,7 +92,7 @@ def read_changes(side: Side, source: Input, report: Report) -> Iterator[Registra
         try:
             update = update and clean_update(update)
             change = Registration.of(ids[row], times[row], embeddings[row], update, ends[row], **fields)
-            if deleted[row] and file.cells == "json":
+            if erased[row]:
                 yield Erasure(ids[row], times[row])
                 continue
             if visitors[row] is not None:
@@ -88,6 +103,20 @@ def read_changes(side: Side, source: Input, report: Report) -> Iterator[Registra
                 yield checked(side, change)
         except InvalidEventError as error:
             rows.reject_row(row, str(error), LEAVE_OUT)
+
+
+def _note_weak_erasures(
+    side: Side, source: Input, rows: Rows, erased: list[bool | None], times: list[float], report: Report
+) -> None:
+    """Say so where `"deleted": true` does less than whoever wrote it may expect."""
+    file, roles, _ = source
+    if n_undated := sum(not time for time in compress(times, erased)):
+        report.notes.append(
+            f"{file.path}: {counted(n_undated, 'erasure')} without a date WILL LEAVE ALL THAT HAS A DATE, "
+            "live events included. To erase that too, import the file with --as-of now"
+        )
+    if file.cells == "json" and not roles.get("erased") and any(cell is True for cell in rows.values("deleted")):
+        report.notes.append(f'{file.path}: "deleted": true erases no {side} here, since the id is not named {side}_id')
 
 
 def checked(side: Side, change: Registration) -> Registration:

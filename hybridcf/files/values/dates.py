@@ -65,7 +65,7 @@ class DateReader:
         rows.reject(~(seconds > -MILLISECONDS_FROM), self._name, "is not a date")
         numbers = read_numbers(texts)
         counts_days = self._options.dates in ("excel", "ymd")
-        is_day = (np.isnan(numbers) & ~matches(texts, ".*:.*")) | (counts_days & (numbers == np.floor(numbers)))
+        is_day = (np.isnan(numbers) & ~matches(texts, ".*:.*")) | (counts_days & matches(texts, r"\d{1,8}(\.0*)?"))
         ends = np.where(seconds < MILLISECONDS_FROM, seconds + REST_OF_DAY_S * is_day, np.inf)
         return [None if is_gap else end for is_gap, end in zip(is_undated, ends.tolist(), strict=True)]
 
@@ -90,14 +90,18 @@ class DateReader:
         if self._options.dates != "unix" and is_number.any():
             if np.nanmin(numbers) > 20_000 and np.nanmax(numbers) < 80_000:
                 self._stop_at(rows, is_number, "may count days, as spreadsheets do, or seconds.", "excel", "unix")
-            if np.nanmin(numbers) > 19_000_000 and np.nanmax(numbers) < 21_000_000:
-                self._stop_at(rows, is_number, "may be a year, month and day, or Unix seconds.", "ymd", "unix")
+            # The digits of a day may go on with those of the hour and minute, and of the second.
+            if any(np.nanmin(numbers) > 19e6 * more and np.nanmax(numbers) < 21e6 * more for more in (1, 1e4, 1e6)):
+                self._stop_at(rows, is_number, "may begin with a year, month and day, or be Unix time.", "ymd", "unix")
         # Seconds, milliseconds, microseconds or nanoseconds: only one of them gives a date between 1973 and 5138.
         thousands = np.searchsorted(MILLISECONDS_FROM * np.array([1, 1e3, 1e6]), numbers, side="right")
         seconds: Seconds = numbers / np.array([1, 1e3, 1e6, 1e9])[thousands]
         return seconds
 
     def _from_text(self, rows: Rows, texts: Texts) -> Seconds:
+        if self._options.dates == "ymd":
+            texts = pc.replace_substring_regex(texts, r"^(\d{8})(\d\d)(\d\d)$", r"\1 \2:\3")
+            texts = pc.replace_substring_regex(texts, r"^(\d{8})(\d\d)(\d\d)(\d\d)$", r"\1 \2:\3:\4")
         parts = pc.extract_regex(texts, _DATE_AND_TIME)
         day, hour, minute, second, half, zone = (part.fill_null("") for part in parts.flatten())
         hours, minutes, seconds = (read_numbers(pc.utf8_lpad(part, 1, "0")) for part in (hour, minute, second))

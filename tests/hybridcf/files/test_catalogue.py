@@ -126,6 +126,21 @@ def test_a_file_of_events_means_what_it_would_on_the_topic(tmp_path):
     assert (data.items, list(data.item_ids)) == ({"a": Item("New", {"n": 1}, False)}, ["a"])
 
 
+@pytest.mark.parametrize(("id_name", "flag"), [("{}_id", "is_deleted"), ("{}_id", "Deleted"), ("id", "deleted")])
+def test_a_deleted_flag_in_a_table_that_is_saved_as_json_never_erases(read, id_name, flag):
+    users, items = (json.dumps({id_name.format(side): "1", flag: True, "timestamp": 1e9}) for side in ("user", "item"))
+    data, report = read(users, "users.jsonl")
+    assert data.users == {"1": {flag: True}}
+    assert any("erases no user" in note for note in report.notes) == (flag == "deleted")
+    assert read(items, "items.jsonl")[0].items == {"1": Item(None, None, False)}
+
+
+@pytest.mark.parametrize(("as_of", "n_notes"), [(0, 1), (1.7e9, 0)])
+def test_an_erasure_without_a_date_is_not_taken_in_silence(read, as_of, n_notes):
+    data, report = read('{"user_id": "u", "attributes": {}}\n{"user_id": "u", "deleted": true}', "u.jsonl", as_of=as_of)
+    assert (data.users, sum("--as-of now" in note for note in report.notes)) == ({}, n_notes)
+
+
 def test_a_deleted_flag_in_a_table_hides_and_never_erases(read):
     assert read("sku,name,is_deleted\n1,A,1\n2,B,0")[0].items == {"1": Item("A", None, False), "2": Item("B")}
 

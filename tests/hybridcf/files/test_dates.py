@@ -86,6 +86,13 @@ def test_numbers_that_may_not_be_seconds_need_a_flag(times, cell, dates):
     assert times(cell, dates=dates) == [at("2023-11-14T00:00Z")]
 
 
+@pytest.mark.parametrize("cell", ["202311140930", "20231114093000"])
+def test_a_day_and_time_in_bare_digits_are_not_taken_for_milliseconds(times, cell):
+    with pytest.raises(FileError, match=f"line 2: date '{cell}'.*dates='ymd'"):
+        times(cell)
+    assert times(cell, dates="ymd", timezone="UTC") == [at("2023-11-14T09:30Z")]
+
+
 def test_a_spreadsheet_serial_with_a_time_of_day(times):
     assert times("45244,5", dates="excel", timezone="Europe/Paris") == [at("2023-11-14T11:00Z")]
     assert times("45244", dates="unix") == [45244]
