@@ -76,7 +76,7 @@ class Recommender(Engine):
             item_id=item_id,
             attributes=attributes,
             title=title,
-            available=available,
+            available=columns.plain(available),
             embedding=columns.embedding(embedding),
             update=update,
             available_until=columns.end(available_until),
@@ -111,7 +111,7 @@ class Recommender(Engine):
         """Ratings as lists or arrays, in any order. If one is bad, none is taken."""
         users, items = columns.ids(user_ids, "user_ids"), columns.ids(item_ids, "item_ids")
         values = np.array(columns.ratings(ratings, self.rating_range), np.float32)
-        times = self._event_times(timestamps, len(users))
+        times = self._event_times(timestamps, len(users), time.time())
         columns.check_lengths(users, items, values, times)
         self.apply(RatingBatch(users, items, bytearray(values.data), bytearray(times.data)))
 
@@ -156,13 +156,16 @@ class Recommender(Engine):
         """Interactions as columns, in any order. `events` may be one name for all. If one is bad, none is taken."""
         users, items = columns.ids(user_ids, "user_ids"), columns.ids(item_ids, "item_ids")
         names = columns.events(events, len(users), self.event_names.find)
-        times = self._event_times(timestamps, len(users))
+        now = time.time()
+        times = self._event_times(timestamps, len(users), now)
         numbers = np.array(() if values is None else columns.values(values), np.float64)
         hashes = np.array(() if event_ids is None else [*map(hash_event_id, columns.event_ids(event_ids))], np.uint64)
         given = [column for column, sent in ((numbers, values), (hashes, event_ids)) if sent is not None]
         columns.check_lengths(users, items, names, times, *given)
-        if timestamps is None and event_ids is None:  # The rows share one time, so ids keep equal ones apart.
-            hashes = np.random.default_rng().integers(1, 2**64, len(users), np.uint64)
+        if (is_undated := times == now).any():  # Those rows share one time, so ids keep equal ones apart.
+            hashes = np.zeros(len(users), np.uint64) if event_ids is None else hashes
+            lacks_id = is_undated & (hashes == 0)
+            hashes[lacks_id] = np.random.default_rng().integers(1, 2**64, lacks_id.sum(), np.uint64)
         if users:
             packed = (bytearray(column.data) for column in (times, numbers, hashes))
             self.apply(InteractionBatch(users, items, *InteractionBatch.coded(names), *packed))
@@ -278,7 +281,7 @@ class Recommender(Engine):
         return self._entries(kind="similar_users", user_id=user_id, n=n, **options)
 
     def audience(self, item_id: Id, n: int | None = None, **options: Any) -> list[ScoredUser]:
-        """Who has not rated the item and would like it most."""
+        """Who has had no event with the item, and would like it most."""
         return self._entries(kind="audience", item_id=item_id, n=n, **options)
 
     def apply_placements(self, path: str | os.PathLike[str]) -> None:
@@ -321,8 +324,7 @@ class Recommender(Engine):
         for part in PARTS:
             warm_up(part)
 
-    def _event_times(self, timestamps: ArrayLike | None, size: int) -> NDArray[np.float64]:
-        now = time.time()
+    def _event_times(self, timestamps: ArrayLike | None, size: int, now: float) -> NDArray[np.float64]:
         return np.full(size, now) if timestamps is None else np.minimum(columns.timestamps(timestamps, now), now)
 
     def _entries(self, **fields: Any) -> EntryList[Any]:

@@ -21,7 +21,7 @@ from hybridcf.messages.events import (
     check_change,
 )
 from hybridcf.messages.limits import MAX_EVENT_NAME_CHARACTERS, MAX_MESSAGE_BYTES
-from hybridcf.messages.values import as_sent, clean_attributes, clean_update, event_time
+from hybridcf.messages.values import as_sent, check_title, clean_attributes, clean_update, event_time
 
 EventTopic = Literal["ratings", "interactions", "users", "items"]
 Time = float | datetime | str
@@ -75,7 +75,6 @@ def track(
 ) -> Events:
     """Publish an interaction, such as a view or a purchase. Without `timestamp` and `event_id`, every call counts."""
     key = columns.one_id(user_id, "user_id")
-    columns.tracking(tracking)
     encoded = _interaction(
         key,
         columns.one_id(item_id, "item_id"),
@@ -83,7 +82,7 @@ def track(
         _seconds(timestamp),
         columns.value(value),
         None if event_id is None else columns.one_id(event_id, "event_id"),
-        tracking,
+        columns.tracking(tracking),
     )
     return Events("interactions", [key], [encoded])
 
@@ -141,6 +140,7 @@ def register_item(
     shown = None if available is None else bool(available)
     changed: Any = None if update is None else clean_update(update)
     end = columns.end(available_until)
+    title = None if title is None else check_title(title)
     event = ItemEvent(key, title, _cleaned(attributes), shown, columns.embedding(embedding), changed, end)
     return _change("items", key, event, timestamp)
 

@@ -92,7 +92,7 @@ def similar_users(user_id: str | int, n: int | None = None, **options: Any) -> Q
 
 
 def audience(item_id: str | int, n: int | None = None, **options: Any) -> Question[list[ScoredUser]]:
-    """The users who have not rated the item and would like it most."""
+    """The users who have had no event with the item, and would like it most."""
     return _picking(_items, kind="audience", item_id=item_id, n=n, **options)
 
 

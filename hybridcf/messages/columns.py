@@ -18,7 +18,16 @@ from typing import Any, cast
 from hybridcf.errors import InvalidEventError
 from hybridcf.messages.embeddings import pack_embedding, unpack_embedding
 from hybridcf.messages.limits import MAX_INTERACTION_VALUE, MAX_TRACKING_CHARACTERS
-from hybridcf.messages.values import MILLISECONDS_FROM, as_sent, check_rating, event_time, id_text, unix_seconds
+from hybridcf.messages.values import (
+    MILLISECONDS_FROM,
+    as_sent,
+    check_rating,
+    event_time,
+    exact_text,
+    id_text,
+    unix_seconds,
+    with_python_times,
+)
 
 Check = Callable[[Any], Any]
 
@@ -36,10 +45,10 @@ def plain(value: Any) -> Any:
     if type(value) is list:
         return [entry if type(entry) in _SCALARS else plain(entry) for entry in value]
     if type(value) is dict or isinstance(value, Mapping):
-        return {name: entry if type(entry) in _SCALARS else plain(entry) for name, entry in value.items()}
-    if isinstance(value, date):
+        return {plain(name): entry if type(entry) in _SCALARS else plain(entry) for name, entry in value.items()}
+    if isinstance(value := _to_python(value), date):
         return value.isoformat()
-    if isinstance(value := _to_python(value), Iterable) and not isinstance(value, str | bytes | Mapping):
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
         return [plain(entry) for entry in value]
     return value
 
@@ -136,9 +145,10 @@ def values(column: Any) -> list[float]:
     return [_check_row(number, row, "values", value) for row, number in enumerate(entries(column, "values"))]
 
 
-def tracking(text: Any) -> None:
+def tracking(text: Any) -> str | None:
     if text is not None and not (isinstance(text, str) and len(text) <= MAX_TRACKING_CHARACTERS):
         raise _refusal(f"tracking must be text of up to {MAX_TRACKING_CHARACTERS:,} characters", text)
+    return None if text is None else exact_text(text)
 
 
 def events(column: Any, size: int, find: Check) -> list[Any]:
@@ -236,7 +246,7 @@ def _restated(cause: object, reason: str) -> InvalidEventError:
 def _to_python(value: Any) -> Any:
     for method in _TO_PYTHON:
         if hasattr(value, method):
-            return getattr(value, method)()
+            return getattr(with_python_times(value), method)()
     return value
 
 

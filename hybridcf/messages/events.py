@@ -267,12 +267,10 @@ def check_change(event: UserEvent | ItemEvent, received: float, now: float) -> E
         if attributes is None:
             raise InvalidEventError("a registration needs attributes, which may be {}", "missing_field")
         return Registration(subject, time, attributes)
-    if event.title is not None:
-        check_title(event.title)
     change = Registration.of(
         subject,
         time,
-        title=event.title,
+        title=None if event.title is None else check_title(event.title),
         attributes=attributes,
         update=None if event.update is None else clean_update(event.update),
         available=event.available,

@@ -14,7 +14,7 @@ from hybridcf.errors import InvalidEventError
 from hybridcf.messages import columns
 from hybridcf.messages.answers import EntryList, ScoredItem
 from hybridcf.messages.events import EntityChange, ItemEvent, Rules, Side, UserEvent, check_change
-from hybridcf.messages.values import clean_attributes, clean_update
+from hybridcf.messages.values import clean_attributes, clean_update, with_python_times
 
 Row = Mapping[str, Any]
 
@@ -159,4 +159,4 @@ def _plain(cell: Any) -> Any:
         return cell.isoformat()
     if isinstance(cell, Decimal):
         return float(cell)
-    return _plain(cell.tolist()) if hasattr(cell, "tolist") else cell
+    return _plain(with_python_times(cell).tolist()) if hasattr(cell, "tolist") else cell

@@ -87,9 +87,21 @@ def liked_from(scale: tuple[float, float]) -> float:
     return scale[0] + LIKED_FROM * (scale[1] - scale[0])
 
 
-def check_title(title: str) -> None:
+def exact_text(text: str) -> str:
+    """The characters of an instance of any subclass, such as NumPy's strings, which no encoder takes."""
+    return str.__str__(text)
+
+
+def with_python_times(value: Any) -> Any:
+    """NumPy's times in a unit that its `tolist` turns into dates. Nanoseconds would become integers."""
+    is_finer = str(getattr(value, "dtype", "")) == "datetime64[ns]" and not hasattr(value, "to_numpy")
+    return value.astype("datetime64[us]") if is_finer else value
+
+
+def check_title(title: str) -> str:
     if not isinstance(title, str) or len(title) > limits.MAX_TITLE_CHARACTERS or not _is_unicode(title):
         raise InvalidEventError(f"title must be text of up to {limits.MAX_TITLE_CHARACTERS:,} characters")
+    return exact_text(title)
 
 
 def clean_attributes(attributes: Mapping[str, Any]) -> Attributes:
@@ -108,12 +120,12 @@ def clean_attributes(attributes: Mapping[str, Any]) -> Attributes:
                 f"an attribute's name must be text of up to {limits.MAX_ATTRIBUTE_NAME_CHARACTERS} characters"
             )
         if hasattr(value, "tolist"):  # NumPy scalars and arrays
-            value = value.tolist()
+            value = with_python_times(value).tolist()
         if isinstance(value, list | tuple):
-            cleaned[name] = [_clean_scalar(name, entry) for entry in value if entry is not None]
+            cleaned[exact_text(name)] = [_clean_scalar(name, entry) for entry in value if entry is not None]
             n_values += len(value)
         elif value is not None:
-            cleaned[name] = _clean_scalar(name, value)
+            cleaned[exact_text(name)] = _clean_scalar(name, value)
             n_values += 1
     if n_values > limits.MAX_ATTRIBUTE_VALUES:
         reason = f"attributes hold {n_values:,} values; the limit is {limits.MAX_ATTRIBUTE_VALUES:,}"
@@ -130,12 +142,12 @@ def clean_update(update: Mapping[str, Any]) -> Update:
     if not isinstance(update, Mapping) or len(update) > limits.MAX_ATTRIBUTES:
         raise InvalidEventError(f"update must map at most {limits.MAX_ATTRIBUTES} names to values")
     cleaned = clean_attributes(update)
-    return {name: cleaned.get(name) for name in update}
+    return {exact_text(name): cleaned.get(name) for name in update}
 
 
 def _clean_scalar(name: str, value: Any) -> Scalar:
     if hasattr(value, "item"):
-        value = value.item()
+        value = with_python_times(value).item()
     if isinstance(value, str):
         if len(value) <= limits.MAX_ATTRIBUTE_CHARACTERS and _is_unicode(value):
             return value

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from hybridcf import Recommender
+from hybridcf.client import events
 from hybridcf.errors import HybridcfError
 from hybridcf.messages.requests import MODEL_NAMES
 
@@ -30,6 +31,33 @@ def test_one_prediction_is_that_of_a_whole_request(model):
     for user in (np.int64(3), "4", np.array("5"), "unknown"):
         alone = [engine.predict(user, item, np.int64(T + 300), model) for item in (1, "2", "unknown")]
         assert alone == engine.predict_many(user, [1, "2", "unknown"], timestamp=T + 300, model=model)
+
+
+def test_numpys_strings_and_flags_count_as_pythons(tmp_path):
+    engine, text = Recommender(), np.str_("Heat")
+    fields = {"attributes": {text: 1}, "title": text, "available": np.False_, "update": {np.str_("gone"): None}}
+    engine.register_item("a", **fields)
+    engine.save(tmp_path / "saved")
+    item = Recommender.load(tmp_path / "saved").item("a")
+    assert (item.title, item.attributes, item.available) == ("Heat", {"Heat": 1}, False)
+    assert b'"title":"Heat"' in events.register_item("a", **fields).values[0]
+    assert b'"tracking":"Heat"' in events.track("u", "a", "view", tracking=text).values[0]
+
+
+def test_numpys_nanoseconds_are_dates_and_never_integers():
+    engine, days = Recommender(), np.array(["2024-05-01", "NaT"], "datetime64[ns]")
+    engine.register_items({"item_id": ["a", "b"], "released": days})
+    engine.register_items([{"item_id": "c", "released": days[0]}])
+    assert {entry.item_id for entry in engine.trending(filter={"released": {"min": days[0]}})} == {"a", "c"}
+    with pytest.raises(HybridcfError, match="attribute 'released'"):
+        engine.register_item("d", {"released": days[0]})
+
+
+@pytest.mark.parametrize("timestamps", [None, [None, None, T]])
+def test_equal_rows_without_a_time_or_an_id_all_count(timestamps):
+    engine = Recommender()
+    engine.track_many(["u"] * 3, ["a"] * 3, "view", timestamps, event_ids=[None, None, "x"])
+    assert engine.status().n_interactions == 3
 
 
 def test_integers_and_their_text_are_one_id_in_lists_and_arrays():
