@@ -109,6 +109,9 @@ def _take_back(credits: Credits, purchases: list[int], amount: float) -> float:
     """Take the amount, or for 0 the latest purchase's, off the purchases from the latest on. Returns what was taken."""
     left = amount = amount or credits.values[purchases[-1]]
     while purchases:
+        if credits.values[purchases[-1]] <= _ROUNDING:  # Without a value, it counts as what was refunded.
+            credits.is_refunded[purchases.pop()] = True
+            break
         taken = min(left, credits.values[purchases[-1]])
         credits.values[purchases[-1]] -= taken
         left -= taken

@@ -62,6 +62,7 @@ def split_into_folds(data: Dataset, rng: np.random.Generator) -> list[Fold]:
 
 def _standing(data: Dataset) -> Dataset:
     """Only each pair's latest rating, so that no test rating has a twin in training."""
+    data = data.take(np.flatnonzero(data.is_rating()))
     order = np.argsort(data.times, kind="stable")
     latest = dict(zip(zip(data.user_ids[order], data.item_ids[order], strict=True), order.tolist(), strict=True))
     rows = np.sort(np.fromiter(latest.values(), np.intp))

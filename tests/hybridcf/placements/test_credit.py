@@ -205,3 +205,11 @@ def test_one_refund_may_cover_several_purchases(shop):
     shop.track("ann", "tent", "refund", T + DAY, value=20)
     figures = mail(shop)
     assert (figures.value, figures.values, figures.rates["purchase_rate"].value) == (0, {"refund": 20}, 0)
+
+
+def test_a_refund_takes_back_only_one_purchase_that_had_no_value(shop):
+    shop.track("ann", "tent", "click", T + 1, tracking=show(shop, "ann"))
+    for k in range(2):
+        shop.track("ann", "tent", "purchase", T + 2 + k)
+    shop.track("ann", "tent", "refund", T + DAY, value=5)
+    assert mail(shop).rates["purchase_rate"].value == 1

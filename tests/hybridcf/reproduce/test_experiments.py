@@ -17,6 +17,13 @@ def pairs(data):
     return set(zip(data.user_ids, data.item_ids, strict=True))
 
 
+def test_a_view_after_a_rating_leaves_the_rating_in_the_folds(tmp_path):
+    rows = [f"u{k},i,{event}" for k in range(3000) for event in ("rating,4,1e9", "view,,1.1e9")]
+    (tmp_path / "log.csv").write_text("\n".join(["user_id,item_id,event,rating,timestamp", *rows]))
+    folds = split_into_folds(load_dataset(tmp_path / "log.csv"), np.random.default_rng(0))
+    assert sum(len(fold.test) for fold in folds) == 3000
+
+
 def test_no_test_rating_has_a_twin_in_training():
     data = generate(100, 100, 3000)
     folds = split_into_folds(data.take(np.tile(np.arange(len(data)), 2)), np.random.default_rng(0))
