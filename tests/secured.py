@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from worker.local import LocalKafka, LocalRedis, free_port
 
 PASSWORD = "open-sesame-4711"
-USERS = ("worker", "reader", "shop", "stranger", "released", "watcher", "prefixed")
+USERS = ("worker", "reader", "shop", "stranger", "released", "watcher", "prefixed", "groupless")
 
 
 class Certificates:

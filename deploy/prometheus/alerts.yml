@@ -24,7 +24,7 @@ groups:
         expr: hybridcf_redis_up == 0 or hybridcf_ingest_blocked == 1
         for: 2m
         labels: { severity: critical }
-        annotations: { summary: "Redis is away or full, so worker {{ $labels.instance }} learns nothing new." }
+        annotations: { summary: "Worker {{ $labels.instance }} stores no events, most likely because Redis is away or full." }
 
       - alert: HybridcfEventsLost
         # A gap is often found on start-up, before the first scrape, when `increase` sees nothing.

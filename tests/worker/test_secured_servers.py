@@ -1,22 +1,31 @@
 """The worker, the client and the commands against a Kafka and a Redis that admit only those they know."""
 
+import asyncio
 import contextlib
 import dataclasses
 import json
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from confluent_kafka.admin import NewTopic
 
 from hybridcf.client import AccessError, Client, KafkaUnavailableError
+from hybridcf.engine import Engine
 from tests.commands import hybridcf, output_of
 from tests.secured import PASSWORD, Certificates, SecuredKafka, secured_redis
 from tests.wire import eventually, fetch, post_events
 from worker.cli.connection import connect
+from worker.ingest.consumer import Ingest
+from worker.ingest.dead_letters import DeadLetters
+from worker.kafka.cluster import Cluster, ClusterError
 from worker.local import LocalWorker, free_port
+from worker.monitoring import metrics
+from worker.runtime.pacing import Pacer
 from worker.settings import Settings
+from worker.store import Store
 
 WRONG = "wrong-sesame-0815"
 REPLIES = "hybridcf.recommendations.shop"
@@ -185,6 +194,32 @@ def test_a_worker_with_the_rights_of_the_last_release_names_the_step_that_the_up
     )
     assert without_rights == [f"Error: Kafka denies {denied}. {step}"] * 2
     assert re.fullmatch(rf"Error: Kafka denies Create on the topic unmade\S+ {step}", without_topics)
+
+
+def test_ingest_is_blocked_for_as_long_as_its_group_is_denied(login, broker):
+    printed = [acl for acl in json.loads(output_of("topics", "--json"))["acls"] if acl["role"] == "worker"]
+    broker.allow("groupless", [acl for acl in printed if acl["name"] != "hybridcf.ingest"])
+
+    async def run(settings):
+        async with Store(settings) as store:
+            cluster = Cluster(settings)
+            await cluster.open(60)
+            replica = SimpleNamespace(engine=Engine())
+            room = SimpleNamespace(make=lambda: asyncio.sleep(0, True), is_stuck=False)
+            ingest = Ingest(store, cluster, replica, DeadLetters(settings), Pacer(), room)
+
+            async def keep_stepping():
+                async with asyncio.timeout(30):
+                    while True:
+                        await ingest.step()
+
+            for step in (keep_stepping, ingest.step):
+                with pytest.raises(ClusterError, match=r"denies Read on the group hybridcf\.ingest"):
+                    await step()
+                assert metrics.total(metrics.INGEST_BLOCKED) == 1
+            await ingest.close()
+
+    asyncio.run(run(login("groupless")))
 
 
 @pytest.mark.parametrize("command", ["weights", "worker"])

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from itertools import groupby
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from confluent_kafka import KafkaError, Message
 
@@ -20,13 +20,22 @@ MAX_BYTES = 1 << 20
 
 # A record, when it was received, and what `packings` says of it.
 Arrival = tuple[Record, float, bool | None]
+# So the activity that came with registrations finds its users and items described.
+REGISTRATIONS_FIRST = sorted(EVENT_TYPES, key=lambda event_type: event_type.is_activity)
+
+
+class Rejected(NamedTuple):
+    record: Record
+    packed: bool
+    reason: InvalidEventError
+    received: float
 
 
 class Batch:
     def __init__(self, settings: Settings, rules: Rules, times: RecordTimes, stored_format: int) -> None:
         self._times = times
         self.changes: list[Change] = []
-        self.rejected: list[tuple[Record, bool, InvalidEventError]] = []  # with whether it is MessagePack
+        self.rejected: list[Rejected] = []
         self.next_offsets: dict[Partition, int] = {}
         self.errors: list[KafkaError] = []
         self.n_accepted: Counter[str] = Counter()
@@ -73,7 +82,7 @@ class Batch:
         self, records: list[Record], received: list[float], packed: list[bool | None], now: float
     ) -> None:
         arrivals = list(zip(records, received, packed, strict=True))
-        accepted: dict[str, list[Any]] = {topic: [] for topic in self._event_types}
+        accepted: dict[str, list[Any]] = {event_type.topic: [] for event_type in EVENT_TYPES}
         # A partition's records come in runs, so whatever depends only on the partition is done once for a run.
         partitions = zip(map(Message.topic, records), map(Message.partition, records), strict=True)
         start = 0
@@ -81,10 +90,17 @@ class Batch:
             stop = start + len(list(run))
             self._add_run(cast(Partition, partition), arrivals[start:stop], now, accepted)
             start = stop
-        # Registrations go first, so that the activity which came with them finds its users and items described.
-        for topic, event_type in sorted(self._event_types.items(), key=lambda row: row[1].is_activity):
-            if accepted[topic]:
-                self._take(event_type, event_type.collect(accepted[topic]))
+        for event_type in REGISTRATIONS_FIRST:
+            if events := accepted[event_type.topic]:
+                self._take(event_type, event_type.collect(events))
+
+    def _note(self, record: Record, error: KafkaError) -> None:
+        """Takes what came in place of a record."""
+        if error.code() == KafkaError._PARTITION_EOF:
+            # This steps over transaction markers and aborted records, which are never delivered.
+            self.next_offsets[record.topic(), record.partition()] = record.offset()
+        else:
+            self.errors.append(error)
 
     def _take(self, event_type: EventType[Any], change: EventBatch) -> None:
         self.changes.append(change)
@@ -98,18 +114,13 @@ class Batch:
             return
         if partition in self.waiting:
             return
-        events = accepted[partition[0]]
+        events = accepted[event_type.topic]
         read = event_type.read
-        next_offset = None
         for record, received, packed in run:
             if (error := record.error()) is not None:
-                if error.code() == KafkaError._PARTITION_EOF:
-                    # This steps over transaction markers and aborted records, which are never delivered.
-                    next_offset = record.offset()
-                else:
-                    self.errors.append(error)
+                self._note(record, error)
                 continue
-            next_offset = record.offset() + 1
+            self.next_offsets[partition] = record.offset() + 1
             if not event_type.is_activity:
                 received = self._times.distinct(partition, received)
             try:
@@ -121,14 +132,14 @@ class Batch:
                     events.append(read(value, packed, received, now, self._rules))
             except InvalidEventError as reason:
                 packed = bool(packed)
-                self.rejected.append((record, packed, with_wrapper_named(reason, record.value(), packed)))
+                self.rejected.append(
+                    Rejected(record, packed, with_wrapper_named(reason, record.value(), packed), received)
+                )
                 continue
             if event_type.min_format_of is not None:
                 if (needed := event_type.min_format_of(events[-1])) > self._stored_format:
                     events.pop()
                     self.waiting[partition] = needed
-                    next_offset = record.offset()
+                    self.next_offsets[partition] = record.offset()
                     break
                 self.min_format = max(self.min_format, needed)
-        if next_offset is not None:
-            self.next_offsets[partition] = next_offset

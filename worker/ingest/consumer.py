@@ -16,7 +16,7 @@ from worker.ingest.batch import Batch
 from worker.ingest.corrections_topic import CorrectionsTopic
 from worker.ingest.dead_letters import DeadLetters
 from worker.ingest.times import Partition, RecordTimes
-from worker.kafka.cluster import TIMEOUT_S, Cluster
+from worker.kafka.cluster import TIMEOUT_S, Cluster, ClusterError
 from worker.kafka.reader import Reader, Record
 from worker.kafka.topics import EVENT_TOPICS, qualified
 from worker.kafka.writer import Writer
@@ -24,7 +24,7 @@ from worker.monitoring import metrics
 from worker.replica.follower import Replica
 from worker.replica.room import Room
 from worker.runtime.pacing import Pacer
-from worker.store import Store
+from worker.store import Store, number
 from worker.store.entries import Entry, offset_field
 
 log = logging.getLogger(__name__)
@@ -55,24 +55,25 @@ class Ingest:
         self._owned: list[Partition] = []
         # False whenever the consumer's place may differ from the offsets in Redis.
         self._in_step = False
+        self._is_denied = False  # Kafka says so only once, so it holds until the group takes this member.
         self._fields: dict[Partition, str] = {}
         self._waiting: dict[Partition, int] = {}  # the stored format that each one's next event needs
         self._stored: dict[str, int] = {}
         self._next_offsets: dict[Partition, int] = {}
         self._times = RecordTimes({})
-        self._rules = replica.engine.rules()
+        self._rules = self._last_rules = replica.engine.rules()  # The latter admitted the entry at `_last_position`.
         self._unstored: Batch | None = None
         self._last_position: str | None = None
         self._checked_at, self._moving_at = 0.0, time.monotonic()
         self._writer = Writer(self._settings, linger_ms=2)
-        self._corrections = CorrectionsTopic(self._settings, self._writer)
+        self._corrections = CorrectionsTopic(cluster, self._writer)
         config = {"auto.offset.reset": "error", "enable.partition.eof": True, "queued.min.messages": 30_000}
         self._reader = Reader(cluster, self._group, self._topics(), config, self._on_assign, self._on_revoke)
 
     async def step(self) -> None:
         try:
             await self._move_batch()
-        except RedisError:
+        except (RedisError, ClusterError):
             metrics.INGEST_BLOCKED.set(1)
             self._moving_at = time.monotonic()
             raise
@@ -104,6 +105,7 @@ class Ingest:
     def _on_assign(self, consumer: Any, partitions: list[TopicPartition]) -> None:
         self._owned = [(partition.topic, partition.partition) for partition in partitions]
         self._in_step = False
+        self._is_denied = False
         consumer.assign([])  # Fetching starts once Redis has said from where.
 
     def _on_revoke(self, consumer: Any, _: object) -> None:
@@ -193,7 +195,7 @@ class Ingest:
             for partition, (first, end) in bounds.items()
         }
         unread = {partition: start for partition, start in starts.items() if start < bounds[partition][1]}
-        self._times = RecordTimes(await self._corrections.read(fields, unread))
+        self._times = RecordTimes(await self._corrections.read(fields, unread, await self._store.offsets()))
         self._rules = self._replica.engine.rules()
         report_gaps(wanted, bounds)
         if self._owned:
@@ -211,24 +213,34 @@ class Ingest:
             records = await self._reader.read(STEP_RECORDS, wait=False)
         for error in batch.errors:
             log.warning("Reading events: %s", error.str())
+            self._is_denied |= error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED
             if error.code() == KafkaError._AUTO_OFFSET_RESET:
                 self._in_step = False
                 # The topic may be a new one, and its id must be known before its offsets are trusted.
                 await self._cluster.watch()
+        if self._is_denied and not self._owned:
+            self._in_step = False
+            group = qualified(self._settings, self._group)
+            raise ClusterError(f"Kafka denies Read on the group {group}. `hybridcf topics` prints the ACLs.")
         if not self._in_step:
             return None
         # These two come before the write, because a record below the stored offsets is never looked at again.
         await self._corrections.deliver(self._times, self._fields)
         if batch.rejected:
-            await self._writer.deliver([partial(self._send_letter, self._writer, *each) for each in batch.rejected])
+            send = partial(self._send_letter, self._writer)
+            await self._writer.deliver([partial(send, *each, received=received) for *each, received in batch.rejected])
         return batch
 
     def _update_rules(self) -> None:
-        """The local state may be an entry behind, so the keys that this ingest has admitted stay counted."""
+        """The local state may be an entry behind, so what this ingest has admitted into that entry stays counted."""
         admitted = self._rules.mark_keys
-        self._rules = self._replica.engine.rules()
+        rules = self._rules = self._replica.engine.rules()
         for side, keys in admitted.items():
-            self._rules.mark_keys[side] |= keys
+            rules.mark_keys[side] |= keys
+        if self._last_position is not None and number(self._replica.local.position) < number(self._last_position):
+            updates, held = self._last_rules.admitted_updates, rules.update_of
+            rules.update_of = lambda item_id: updates.get(item_id) or held(item_id)
+            rules.embedding_length = rules.embedding_length or self._last_rules.embedding_length
 
     async def _write(self, batch: Batch) -> None:
         offsets = {
@@ -249,6 +261,7 @@ class Ingest:
             await asyncio.sleep(0.1)
             return
         self._moving_at = time.monotonic()
+        self._last_rules = self._rules
         self._stored |= offsets
         self._next_offsets |= batch.next_offsets
         self._count(batch)

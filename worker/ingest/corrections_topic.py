@@ -3,12 +3,14 @@
 import logging
 import time
 from asyncio import sleep, to_thread
-from collections import deque
+from collections import defaultdict, deque
 from functools import partial
+from itertools import chain
 from operator import attrgetter
 
 from hybridcf.messages.encoding import Decoder, encode
 from worker.ingest.times import Correction, Corrections, Partition, RecordTimes
+from worker.kafka.cluster import Cluster
 from worker.kafka.scanning import scan
 from worker.kafka.topics import qualified
 from worker.kafka.writer import Writer
@@ -25,26 +27,47 @@ IN_SECONDS = 10.0
 _DECODER = Decoder(dict[str, list[Correction]])
 
 
+class _Scan:
+    """What has been read of the topic. A clock that stays fast makes it long, so each message is read only once."""
+
+    def __init__(self, topic_id: str | None) -> None:
+        self.topic_id = topic_id
+        self.next_offsets: dict[int, int] = {}
+        # By `offset_field`: the corrections that reach to its floor or beyond.
+        self.kept: defaultdict[str, list[Correction]] = defaultdict(list)
+        self.floors: dict[str, int] = {}
+
+    def read_on(self, settings: Settings, topic: str, floors: dict[str, int]) -> None:
+        self.floors |= {field: max(floor, self.floors.get(field, 0)) for field, floor in floors.items()}
+        earlier, self.kept = self.kept, defaultdict(list)
+        for message in chain([earlier], scan(settings, topic, _DECODER, self.next_offsets)):
+            for field, corrections in message.items():
+                floor = self.floors.get(field, 0)
+                self.kept[field] += [each for each in corrections if each.last_offset >= floor]
+
+
 class CorrectionsTopic:
-    def __init__(self, settings: Settings, writer: Writer) -> None:
-        self._settings = settings
+    def __init__(self, cluster: Cluster, writer: Writer) -> None:
+        self._cluster, self._settings = cluster, cluster.settings
         self._writer = writer
-        self._topic = qualified(settings, "clock-corrections")
+        self._topic = qualified(self._settings, "clock-corrections")
+        self._scan = _Scan(None)
         self._sent_at: deque[float] = deque(maxlen=MOST_MESSAGES)
 
-    async def read(self, fields: dict[Partition, str], starts: dict[Partition, int]) -> Corrections:
-        """The corrections of these partitions that reach to their starts or beyond, by offset."""
-
-        def collect() -> Corrections:
-            partitions = {fields[partition]: partition for partition in starts}
-            found: Corrections = {partition: [] for partition in starts}
-            for message in scan(self._settings, self._topic, _DECODER):
-                for field in message.keys() & partitions.keys():
-                    start = starts[partitions[field]]
-                    found[partitions[field]] += [each for each in message[field] if each.last_offset >= start]
-            return {partition: sorted(found[partition], key=attrgetter("first_offset")) for partition in found}
-
-        return await to_thread(collect) if starts else {}
+    async def read(
+        self, fields: dict[Partition, str], starts: dict[Partition, int], stored: dict[str, int]
+    ) -> Corrections:
+        """The corrections of these partitions that reach to their starts or beyond. `stored` are Redis's offsets."""
+        if not starts:
+            return {}
+        wanted = {fields[partition]: start for partition, start in starts.items()}
+        topic_id = self._cluster.ids.get(self._topic)
+        has_gone_back = any(start < self._scan.floors.get(field, 0) for field, start in wanted.items())
+        if has_gone_back or topic_id != self._scan.topic_id:
+            self._scan = _Scan(topic_id)
+        await to_thread(self._scan.read_on, self._settings, self._topic, stored | wanted)
+        kept = self._scan.kept
+        return {partition: sorted(kept[fields[partition]], key=attrgetter("first_offset")) for partition in starts}
 
     async def deliver(self, times: RecordTimes, fields: dict[Partition, str]) -> None:
         """Sends the corrections that were decided since the last call, if there are any."""

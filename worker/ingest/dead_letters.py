@@ -35,8 +35,16 @@ class DeadLetters:
         self._own_prefix = qualified(settings, "")
 
     def send(
-        self, writer: Writer, record: Record, packed: bool, error: InvalidEventError, done: Done, source: str = ""
+        self,
+        writer: Writer,
+        record: Record,
+        packed: bool,
+        error: InvalidEventError,
+        done: Done,
+        source: str = "",
+        received: float | None = None,
     ) -> None:
+        """An event's letter says when it was `received`. Sent again without that, it would outlast an erasure."""
         reason = str(error)[:_MAX_REASON_CHARACTERS]
         reject = Reject(time.time(), record.topic(), record.partition(), record.offset(), reason)
         key, value = record.key(), record.value()
@@ -44,6 +52,8 @@ class DeadLetters:
             (name, str(getattr(reject, name)).encode(errors="replace"))
             for name in ("reason", "topic", "partition", "offset")
         ]
+        if received is not None:
+            headers.append(("timestamp", repr(received).encode()))
         if source:
             headers.append(("source", source.encode()))
         if packed:

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
@@ -53,14 +53,14 @@ class Cluster:
         self._admin: Any = AdminClient(settings.kafka_access.confluent_config() | config)
 
     async def open(self, patience_s: float) -> None:
-        """Waits for a broker that is still starting, creates what is missing and checks the topics of activity."""
+        """Waits for a broker that is still starting, creates what is missing and checks the topics of events."""
 
         async def is_complete() -> bool:
             await self._require_rights()
             missing = await self._describe()
             for event_type in EVENT_TYPES:
-                if event_type.is_activity:
-                    await self._require_uncompacted(qualified(self.settings, event_type.topic))
+                check = self._require_uncompacted if event_type.is_activity else self._warn_if_compacted
+                await check(qualified(self.settings, event_type.topic))
             if missing:
                 await self._create(missing)
             return not missing
@@ -191,12 +191,24 @@ class Cluster:
                 self._result(future, "Create", name)
                 log.info("Created the topic %s.", name)
 
-    async def _require_uncompacted(self, name: str) -> None:
+    async def _is_compacted(self, name: str) -> bool:
         if name not in self.ids:
-            return
+            return False
         asked = self._admin.describe_configs([ConfigResource("topic", name)], request_timeout=TIMEOUT_S)
         (future,) = (await _settled(asked)).values()
-        if "compact" in self._result(future, "DescribeConfigs", name)["cleanup.policy"].value:
+        return "compact" in self._result(future, "DescribeConfigs", name)["cleanup.policy"].value
+
+    async def _warn_if_compacted(self, name: str) -> None:
+        with suppress(ClusterError):  # A worker needs no right to read the settings of these topics.
+            if await self._is_compacted(name):
+                log.error(
+                    "The topic %s is compacted, and keeps only each id's last event. After a backlog or a restore, "
+                    "erasures, merges and updates would be missing. Set its cleanup.policy to delete.",
+                    name,
+                )
+
+    async def _require_uncompacted(self, name: str) -> None:
+        if await self._is_compacted(name):
             raise ClusterError(
                 f"The topic {name} is compacted, which would keep only one event of each user. "
                 "Set its cleanup.policy to delete."

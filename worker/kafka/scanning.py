@@ -1,4 +1,4 @@
-"""Reads the whole of one of the worker's own small topics."""
+"""Reads a topic up to its end, and leaves no trace in Kafka."""
 
 import contextlib
 from collections.abc import Iterator
@@ -13,19 +13,35 @@ from worker.kafka.topics import qualified
 from worker.settings import Settings
 
 
-def scan(settings: Settings, topic: str, decoder: Decoder[Message]) -> Iterator[Message]:
-    """Yields each readable message from the topic's start to its end. It blocks, so it belongs in a thread."""
-    # It never joins or commits, but librdkafka wants a group that it is allowed to name.
-    own = {"group.id": qualified(settings, "ingest"), "enable.auto.commit": False, "enable.partition.eof": True}
-    quick = {"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
-    with contextlib.closing(Consumer(client_config(settings) | own | quick)) as consumer:
-        described = consumer.list_topics(topic, timeout=TIMEOUT_S).topics[topic]
-        if described.error is not None:
-            raise KafkaException(described.error)
-        starts = [TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in described.partitions]
+def scan(
+    settings: Settings, topic: str, decoder: Decoder[Message], next_offsets: dict[int, int] | None = None
+) -> Iterator[Message]:
+    """Yields each readable message up to the topic's end. It blocks, so it belongs in a thread.
+
+    It starts from `next_offsets`, which are by partition, and moves them on. Without them it reads the whole topic.
+    """
+    reached = {} if next_offsets is None else next_offsets
+    with lone_consumer(settings, "ingest", topic) as (consumer, partitions):
+        starts = [
+            TopicPartition(topic, partition, reached.get(partition, OFFSET_BEGINNING)) for partition in partitions
+        ]
         for record in until_the_end(consumer, starts):
             with contextlib.suppress(InvalidEventError):
                 yield decoder.decode(record.value() or b"", False)
+            reached[record.partition()] = record.offset() + 1
+
+
+@contextlib.contextmanager
+def lone_consumer(settings: Settings, group: str, topic: str, **more: object) -> Iterator[tuple[Consumer, list[int]]]:
+    """With the topic's partitions. It never joins or commits, but librdkafka wants a group that it may name."""
+    own = {"group.id": qualified(settings, group), "enable.auto.commit": False, "enable.partition.eof": True}
+    quick = {"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
+    config = client_config(settings) | own | quick | {"auto.offset.reset": "earliest"} | more
+    with contextlib.closing(Consumer(config)) as consumer:
+        described = consumer.list_topics(topic, timeout=TIMEOUT_S).topics[topic]
+        if described.error is not None:
+            raise KafkaException(described.error)
+        yield consumer, list(described.partitions)
 
 
 def until_the_end(consumer: Consumer, starts: list[TopicPartition]) -> Iterator[Record]:

@@ -9,11 +9,13 @@ from worker.settings import Settings
 EVENT_TOPICS = tuple(event_type.topic for event_type in EVENT_TYPES)
 GROUPS = ("ingest", "requests", "bulk-requests")
 
-_WEEK = {"cleanup.policy": "delete", "retention.ms": str(7 * 24 * 3600 * 1000)}
+_DAY_MS = 24 * 3600 * 1000
+# Kafka drops only whole segments, which by default span a week. So an erased user's records would stay for two.
+_WEEK = {"cleanup.policy": "delete", "retention.ms": str(7 * _DAY_MS), "segment.ms": str(_DAY_MS)}
 # The broker's clock says how long a request has waited, whatever its producer's clock says.
 _REQUESTS = _WEEK | {"message.timestamp.type": "LogAppendTime"}
-# A correction must outlast the events that it is about. Kafka drops whole segments, so those can stay two weeks.
-_CORRECTIONS = _WEEK | {"retention.ms": str(15 * 24 * 3600 * 1000)}
+# A correction must outlast the events that it is about. With Kafka's own segments, those can stay two weeks.
+_CORRECTIONS = _WEEK | {"retention.ms": str(15 * _DAY_MS)}
 
 
 class Topic(NamedTuple):

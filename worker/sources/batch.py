@@ -3,13 +3,10 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from confluent_kafka import KafkaError
-
-from hybridcf.changes import EVENT_TYPES
 from hybridcf.errors import InvalidEventError
 from hybridcf.mappings.mapping import Event
 from hybridcf.messages.events import Rules
-from worker.ingest.batch import MAX_EVENTS, Batch
+from worker.ingest.batch import MAX_EVENTS, REGISTRATIONS_FIRST, Batch, Rejected
 from worker.ingest.times import RecordTimes
 from worker.kafka.reader import Record
 from worker.runtime.pacing import Pacer
@@ -21,7 +18,6 @@ from worker.sources.formats import RecordMapper
 # A registry's replica can hear of a new schema a moment after the first record that uses it.
 NEW_SCHEMA_GRACE_S = 10.0
 _EVENTS_IN_CHANGE = 500
-_REGISTRATIONS_FIRST = sorted(EVENT_TYPES, key=lambda event_type: event_type.is_activity)
 
 
 class SourceBatch(Batch):
@@ -45,14 +41,15 @@ class SourceBatch(Batch):
             if (error := record.error()) is not None:
                 self._note(record, error)
                 continue
+            received = time_ms / 1000 if time_ms >= 0 else now
             try:
                 events = await self._map(record, now, mapper)
-                checked = self._check(record, events, time_ms / 1000 if time_ms >= 0 else now, now)
+                checked = self._check(record, events, received, now)
             except RegistryError as outage:
                 self.outage = outage
                 break
             except InvalidEventError as reason:
-                self.rejected.append((record, self._is_packed, reason))
+                self.rejected.append(Rejected(record, self._is_packed, reason, received))
                 self.outcomes["rejected"] += 1
             else:
                 self.outcomes["mapped" if events else "skipped"] += 1
@@ -62,17 +59,10 @@ class SourceBatch(Batch):
             self.next_offsets[record.topic(), record.partition()] = record.offset() + 1
             await pacer.pause()
         self.n_records += len(records)
-        for event_type in _REGISTRATIONS_FIRST:
+        for event_type in REGISTRATIONS_FIRST:
             results = accepted[event_type.topic]
             for start in range(0, len(results), _EVENTS_IN_CHANGE):
                 self._take(event_type, event_type.collect(results[start : start + _EVENTS_IN_CHANGE]))
-
-    def _note(self, record: Record, error: KafkaError) -> None:
-        if error.code() == KafkaError._PARTITION_EOF:
-            # This steps over transaction markers and aborted records, which are never delivered.
-            self.next_offsets[record.topic(), record.partition()] = record.offset()
-        else:
-            self.errors.append(error)
 
     async def _map(self, record: Record, now: float, mapper: RecordMapper) -> list[Event]:
         try:

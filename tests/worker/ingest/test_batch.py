@@ -154,7 +154,7 @@ def test_any_request_is_read_or_refused_with_a_reason(message):
     ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_rejects_are_counted_by_kind(value, kind):
-    ((_, _, reason),) = batch_of(
+    ((_, _, reason, _),) = batch_of(
         record("ratings", json.dumps(value).encode() if isinstance(value, dict) else value)
     ).rejected
     assert reason.code == kind

@@ -4,11 +4,15 @@ import asyncio
 import contextlib
 import time
 
+import pytest
+from confluent_kafka.admin import NewTopic
+
 from hybridcf.messages.requests import Request
-from tests.wire import PATIENCE_S, Wire
+from tests.wire import PATIENCE_S, Wire, outcome
 from worker.ingest import corrections_topic
 from worker.ingest.consumer import Ingest, report_gaps
 from worker.ingest.dead_letters import DeadLetters
+from worker.ingest.times import Correction
 from worker.kafka.cluster import Cluster
 from worker.replica.follower import Replica, open_local_state
 from worker.replica.loading import load_engine
@@ -89,6 +93,52 @@ def test_batches_are_spaced_under_a_clock_that_stays_fast(settings, monkeypatch)
 
     asyncio.run(run())
     assert waits == [1000]
+
+
+def test_a_conflict_with_the_entry_that_is_not_yet_applied_is_a_dead_letter_with_its_time(settings):
+    names = [f"n{k}" for k in range(300)]
+    first = {"item_id": "a", "embedding": [1, 2], "update": dict.fromkeys(names[:200], 1)}
+    later = [{"item_id": "b", "embedding": [1, 2, 3]}, {"item_id": "a", "update": dict.fromkeys(names[200:], 1)}]
+
+    async def run(wire):
+        async with ingesting(settings) as (_, run_until):
+            for n_records, events in ((1, [first]), (3, later)):
+                for event in events:
+                    wire.publish("items", event, timestamp=int(1000 * sent_at))
+                wire.flush()
+                await run_until(n_records)
+
+    sent_at = int(time.time()) - 60
+    with Wire(settings) as wire:
+        asyncio.run(run(wire))
+        times = [float(dict(letter.headers())["timestamp"]) for letter in wire.dead_letters(2)]
+    assert times == pytest.approx([sent_at] * 2, abs=1e-3)
+
+
+def test_corrections_are_read_once_unless_redis_goes_back(settings, monkeypatch):
+    decode, decoded = corrections_topic._DECODER.decode, []
+    monkeypatch.setattr(corrections_topic._DECODER, "decode", lambda *sent: decoded.append(sent) or decode(*sent))
+
+    async def run(wire):
+        cluster = Cluster(settings)
+        await cluster.open(PATIENCE_S)
+        topic, fields = corrections_topic.CorrectionsTopic(cluster, None), {("t", 0): "f"}
+        for new, start, expected, n_decoded in (([1, 5], 3, [5], 2), ([9], 4, [5, 9], 3), ([], 0, [1, 5, 9], 6)):
+            for offset in new:
+                wire.publish("clock-corrections", {"f": [[offset, offset, 0, 7]]})
+            wire.flush()
+            found = await topic.read(fields, {("t", 0): start}, {"f": start})
+            assert (found["t", 0], len(decoded)) == ([Correction(k, k, 0, 7) for k in expected], n_decoded)
+
+    with Wire(settings) as wire:
+        asyncio.run(run(wire))
+
+
+def test_a_compacted_users_topic_is_named_and_does_not_stop_the_start(settings, caplog):
+    with Wire(settings) as wire:
+        outcome(wire.admin.create_topics([NewTopic(wire.topic("users"), 1, config={"cleanup.policy": "compact"})]))
+        asyncio.run(Cluster(settings).open(PATIENCE_S))
+        assert f"The topic {wire.topic('users')} is compacted" in caplog.text
 
 
 def test_lost_events_are_reported_for_every_partition_in_one_line(caplog):
