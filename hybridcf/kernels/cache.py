@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from llvmlite.binding import parse_bitcode  # type: ignore[import-untyped]
+from llvmlite.binding import parse_assembly, parse_bitcode  # type: ignore[import-untyped]
 from numba.core import caching, config
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -76,9 +76,12 @@ class _Serialiser(caching.CompileResultCacheImpl):
     _locator_classes = [_BesideTheSource]  # noqa: RUF012
 
     def rebuild(self, target_context: Any, payload: Any) -> Any:
-        """numba keeps a kernel's bitcode parsed, which takes many times the room. Only compiling a caller needs it."""
-        compiled = super().rebuild(target_context, payload)  # type: ignore[no-untyped-call]
-        (_, _, (_, bitcode)), *_ = payload
+        """numba would parse a kernel's bitcode, which takes time and much room. Only compiling a caller needs it."""
+        (name, kind, (machine_code, bitcode)), descriptor, *rest = payload
+        # All that a load looks for in the bitcode is the name of the entry from Python.
+        entry = parse_assembly(f'define void @"{descriptor.llvm_cpython_wrapper_name}"() {{ ret void }}').as_bitcode()
+        lighter = (name, kind, (machine_code, entry)), descriptor, *rest
+        compiled = super().rebuild(target_context, lighter)  # type: ignore[no-untyped-call]
         compiled.library._shared_module = None
         compiled.library._get_module_for_linking = functools.cache(lambda: parse_bitcode(bitcode))
         return compiled

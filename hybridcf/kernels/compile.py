@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hybridcf.kernels.cache import KernelCache
+from hybridcf.kernels.callees import with_callee
 
 Bools = NDArray[np.bool_]
 Indices = NDArray[np.int32]
@@ -50,14 +51,20 @@ def _compiled(function: Function, **options: Any) -> Function:
     return cast(Function, dispatcher)
 
 
+def _kernel(function: Function, **options: Any) -> Function:
+    dispatcher = _compiled(function, **options)
+    with_callee(dispatcher, functools.partial(_compiled, **options))
+    return dispatcher
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the machine code on disk, and release the GIL."""
-    return _compiled(function)
+    return _kernel(function)
 
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered, so that its loops use SIMD. NaN keeps its meaning."""
-    return _compiled(function, fastmath={"reassoc", "contract", "arcp", "nsz", "afn"})
+    return _kernel(function, fastmath={"reassoc", "contract", "arcp", "nsz", "afn"})
 
 
 # For each kernel `with_fixed_types` that has been called, the types of its arguments. The others have None.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Longs, as_long, kernel
+from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Longs, kernel
 from hybridcf.kernels.top_k import best_positive
 from hybridcf.state.fields.attributes import Description, Tokens
 
@@ -116,7 +116,7 @@ def most_alike(wanted: Description, usable: Bools, tokens: Tokens, rank: Longs, 
     for value, token in enumerate(wanted.tokens):
         if token >= 0:
             scarcity[value] = 1 / holders.length[token]
-    for value in best_positive(scarcity, values.astype(np.int32), values, as_long(_VALUES_FOLLOWED)):
+    for value in best_positive(scarcity, values.astype(np.int32), values, _VALUES_FOLLOWED):
         token, limit = wanted.tokens[value], min(count + _HOLDERS_A_VALUE, _HOLDERS_IN_ALL)
         stop = holders.start[token] + holders.length[token] if token >= 0 else 0
         for place in range(stop - 1, max(holders.start[token], stop - _HOLDERS_SCANNED) - 1 if stop else -1, -1):
@@ -137,7 +137,7 @@ def most_alike(wanted: Description, usable: Bools, tokens: Tokens, rank: Longs, 
                 closeness[place] = (
                     1 / (nearest + abs(numbers[place] - np.float32(number)) + np.float32(1e-30)) if known else 0
                 )
-            for place in best_positive(closeness, others, rank, as_long(_HOLDERS_A_VALUE)):
+            for place in best_positive(closeness, others, rank, _HOLDERS_A_VALUE):
                 entities[count] = entity = others[place]
                 count += usable[entity]
                 usable[entity] = False

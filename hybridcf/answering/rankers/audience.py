@@ -4,7 +4,7 @@ import numpy as np
 
 from hybridcf.answering.rankers.base import SumOfParts
 from hybridcf.answering.rankers.similar import AlikeItems
-from hybridcf.kernels.compile import Bools, Doubles, Indices, as_long, kernel
+from hybridcf.kernels.compile import Bools, Doubles, Indices, kernel
 from hybridcf.messages.events import Side
 from hybridcf.similarity.rows import SimilarityRows
 from hybridcf.state.lists import Lists
@@ -48,7 +48,7 @@ class Audience(SumOfParts):
 def _opinions(by_item: Lists, items: Indices, weights: Doubles, neutral: float, n_users: int) -> Doubles:
     """By user: the weighted sum of how much they liked these items, and the sum of those weights."""
     opinions = np.zeros((n_users, 2))
-    firsts, stops = latest_runs(by_item, items, as_long(_LATEST_RATERS))
+    firsts, stops = latest_runs(by_item, items, _LATEST_RATERS)
     for k, weight in enumerate(weights):
         for place in range(firsts[k], stops[k]):
             rater = np.uint32(by_item.other[place])

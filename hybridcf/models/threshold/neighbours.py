@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernels.compile import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel, with_fixed_types
+from hybridcf.kernels.compile import Doubles, Floats, Indices, Longs, kernel, vector_kernel, with_fixed_types
 from hybridcf.kernels.fast_math import kth_smallest, single
 from hybridcf.models.asker import Subject
 from hybridcf.models.shared.attribute_summary import summarise
@@ -82,7 +82,7 @@ def _write_cases(
     history = subject.items[-MAX_LIST:]
     coded_history = coded(history, item_tokens, of_items)
     for case, item in enumerate(items):
-        target = compare_both_sides(evidence, subject.user, own_bias, item, as_long(MAX_LIST))
+        target = compare_both_sides(evidence, subject.user, own_bias, item, MAX_LIST)
         means[case, USER_SIDE] = centring.mean + unit * own_bias
         means[case, ITEM_SIDE] = centring.mean + unit * target.bias
 
