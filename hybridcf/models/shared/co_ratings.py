@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from hybridcf.kernels.compile import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel
 from hybridcf.kernels.fast_math import single
-from hybridcf.kernels.intrinsics import prefetch, prefetch_run
+from hybridcf.kernels.intrinsics import add_to_row, prefetch, prefetch_run
 from hybridcf.models.asker import Subject
 from hybridcf.state.fields.attributes import Tokens
 from hybridcf.state.lists import Lists
@@ -204,7 +204,7 @@ def compare_users(overlaps: Overlaps, by_user: Lists, users: Indices, own_bias: 
     if sizes[_N_ROWS] + len(users) > _MAX_ROWS or sizes[_N_SHARED] + len(users) * sizes[_N_SLOTS] > _MAX_SHARED:
         _forget_rows(overlaps)
     length, total, other, value = by_user.length, by_user.total, by_user.other, by_user.value
-    firsts, stops = latest_runs(by_user, users, as_long(MAX_LIST))
+    firsts, stops = latest_runs(by_user, users, MAX_LIST)
     places = np.empty(MAX_LIST + 1, np.uint64)
     for k, user in enumerate(users):
         if k + _AHEAD < len(users) and not row_of_user[users[k + _AHEAD]]:
@@ -257,12 +257,11 @@ def compare_both_sides(evidence: Evidence, user: int, own_bias: float, item: int
         rating, bias = (values[k] - centring.mean) / centring.unit, overlaps.user_sums[row, CENTRE]
         overlaps.user_sums[row, DEVIATION] = rating - bias - centring.cross * target_bias
         x = single(rating - target_bias - centring.cross * bias)
+        # Each of the columns N, XY, XX, YY, X and Y grows by a + b * y + c * y * y, all in one step.
+        a = (1, 0, x * x, 0, x, 0, 0, 0)
+        b = (0, x, 0, 0, 0, 1, 0, 0)
+        c = (0, 0, 0, 1, 0, 0, 0, 0)
         for shared in range(np.uint64(overlaps.first_shared[row]), np.uint64(overlaps.first_shared[row + 1])):
-            at, y = slots[shared], deviations[shared]
-            sums[at, N] += single(1)
-            sums[at, XY] += x * y
-            sums[at, XX] += x * x
-            sums[at, YY] += y * y
-            sums[at, X] += x
-            sums[at, Y] += y
+            y = deviations[shared]
+            add_to_row(sums, slots[shared], N, ((1, a), (y, b), (y * y, c)))
     return Target(n_ratings, target_bias, raters, rated_at)
