@@ -1,21 +1,25 @@
 PYTHON ?= python3
 VENV ?= .venv
-JOBS ?= 2
+# Many tests mostly wait, so there are more processes than a laptop has free cores.
+JOBS ?= 4
 BIN := $(VENV)/bin
-# Python compiles a module when it is first imported. If it may not keep the result, every start would do it again.
-LAZY_BYTECODE := $(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(LAZY_BYTECODE) --constraint constraints.txt
+# uv installs four times as fast as pip. It leaves Python to compile the few modules that are imported.
+INSTALL = $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python $(BYTECODE) --constraint constraints.txt
 # Runs a command, and says every few seconds that it still runs.
 PATIENTLY := sh -c '(s=0; while sleep 4 >/dev/null && kill -0 $$$$; do echo "  $$((s += 4)) s"; done) 2>/dev/null & trap "kill $$!" EXIT; "$$@"' --
 LIBRARY := $(shell find hybridcf -name '*.py')
 
 export PATH := $(abspath $(BIN)):$(PATH)
+# With it, each of the hundreds of processes that the tests start would compile its modules again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help install demo test lint chaos bench schemas clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
 
+# This installation is used outside make, where Python may be told not to keep what it compiles.
+install: BYTECODE = $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 install: $(VENV)/.installed $(VENV)/.kernels ## Install into .venv
 	@echo "Compiling the kernels"
 	@$(PATIENTLY) $(BIN)/hybridcf compile
@@ -23,8 +27,8 @@ install: $(VENV)/.installed $(VENV)/.kernels ## Install into .venv
 demo: $(VENV)/.installed $(VENV)/.kernels ## See it work. DATA=path uses your files, ARGS=--exit ends it afterwards
 	@exec $(BIN)/hybridcf demo $(if $(DATA),"$(DATA:~/%=$(HOME)/%)") $(ARGS)
 
-test: lint $(VENV)/.kernels ## Lint, types and all tests, on real Kafka and Redis, in JOBS processes
-	$(BIN)/hybridcf compile
+test: $(VENV)/.installed-dev ## Lint, types and all tests, on real Kafka and Redis, in JOBS processes
+	@$(MAKE) --no-print-directory --jobs 2 lint install
 	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.installed-dev ## Ruff, mypy and the import rules
@@ -46,7 +50,7 @@ clean: ## Remove .venv and what was built
 	rm -rf $(VENV) build dist *.egg-info
 	find hybridcf worker tests -name __pycache__ -prune -exec rm -rf {} +
 
-# Elsewhere pip would try to build numba and LLVM from source, and fail minutes later.
+# Elsewhere the installer would try to build numba and LLVM from source, and fail minutes later.
 $(BIN)/pip:
 	@version=$$($(PYTHON) -c 'import platform; print(platform.python_version())'); \
 	case "$$version" in 3.1[1-4].*) ;; *) \
@@ -60,12 +64,16 @@ $(BIN)/pip:
 	@echo "Making $(VENV)"
 	@$(PATIENTLY) $(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+$(BIN)/uv: | $(BIN)/pip
+	@echo "Installing the installer, uv"
+	@$(PATIENTLY) $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing into $(VENV)"
 	@$(PATIENTLY) $(INSTALL) --editable '.[local,plots]'
 	@touch $@
 
-$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing into $(VENV), with the tools for development"
 	@$(INSTALL) --editable '.[dev]'
 	@touch $@ $(VENV)/.installed
