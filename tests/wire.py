@@ -8,7 +8,7 @@ import urllib.request
 import uuid
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 PATIENCE_S = float(os.environ.get("HYBRIDCF_TEST_PATIENCE_S", "120"))
@@ -34,6 +34,12 @@ def outcome(futures):
     """The result of an admin call about one thing."""
     (future,) = futures.values()
     return future.result(PATIENCE_S)
+
+
+def create_topics(address, namespace, names):
+    admin = AdminClient({"bootstrap.servers": address, "log_level": 0})
+    for created in admin.create_topics([NewTopic(f"{namespace}.{name}", 1) for name in names]).values():
+        created.result(PATIENCE_S)
 
 
 def fetch(worker, path, body=None, headers=None):

@@ -1,7 +1,6 @@
 """Both clients and the question commands, against a real worker."""
 
 import asyncio
-import inspect
 import json
 import re
 import subprocess
@@ -9,34 +8,19 @@ import sys
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
+from confluent_kafka.admin import AdminClient, NewPartitions
 from jsonschema import Draft7Validator, validate
 
 from hybridcf import Recommender, schemas
-from hybridcf.client import AsyncClient, Client, ClientError, KafkaUnavailableError, NoAnswerError, events
+from hybridcf.client import AsyncClient, Client, ClientError, events
 from hybridcf.errors import RequestError
 from hybridcf.messages.answers import Answer
 from hybridcf.messages.kinds import KINDS
 from tests.commands import ROOT, error_of, hybridcf, output_of
-from tests.wire import Wire, eventually
-from worker.local import LocalKafka, LocalWorker, free_port
-
-
-class Awaiting:
-    """An AsyncClient behind blocking calls, so that one test serves both clients."""
-
-    def __init__(self, *arguments, **options):
-        self.client = AsyncClient(*arguments, **options)
-
-    def __getattr__(self, name):
-        async def finish(started):
-            return [each async for each in started] if inspect.isasyncgen(started) else await started
-
-        return lambda *arguments, **options: asyncio.run(finish(getattr(self.client, name)(*arguments, **options)))
+from tests.wire import Wire, create_topics, eventually
+from worker.local import LocalWorker
 
 
 def stock(target):
@@ -54,12 +38,6 @@ def events_of(target, user_id):
     return [(each.item_id, each.event) for each in target.user_data(user_id).interactions]
 
 
-def create_topics(address, namespace, names):
-    admin = AdminClient({"bootstrap.servers": address, "log_level": 0})
-    for created in admin.create_topics([NewTopic(f"{namespace}.{name}", 1) for name in names]).values():
-        created.result(60)
-
-
 def fresh_id():
     return uuid.uuid4().hex
 
@@ -73,19 +51,6 @@ def served(new_settings, tmp_path_factory):
             stock(client)
             client.wait_until_served()
         yield settings
-
-
-@pytest.fixture(params=[Client, Awaiting])
-def new_client(request):
-    made = []
-
-    def make(settings, **options):
-        made.append(request.param(settings.kafka, namespace=settings.namespace, **{"timeout_s": 60} | options))
-        return made[-1]
-
-    yield make
-    for client in made:
-        client.close()
 
 
 @pytest.fixture
@@ -355,50 +320,6 @@ def test_a_closed_client_says_so(client):
         client.status()
 
 
-def test_no_broker(new_client, new_settings):
-    client = new_client(new_settings(kafka=f"127.0.0.1:{free_port()}"))
-    for call in (client.status, lambda: client.rate("u", "i", 3)):
-        with pytest.raises(KafkaUnavailableError, match="hybridcf dev"):
-            call()
-
-
-def test_no_topics_and_then_no_worker(new_client, settings):
-    with pytest.raises(ClientError, match="has no topic"):
-        new_client(settings).status()
-    create_topics(settings.kafka, settings.namespace, ["requests", "recommendations"])
-    with pytest.raises(NoAnswerError, match="hybridcf worker"):
-        new_client(settings, timeout_s=1.5).status()
-
-
-def test_in_an_outage_events_wait_and_questions_fail_in_time(tmp_path):
-    with LocalKafka(tmp_path) as kafka:
-        create_topics(kafka.address, "hybridcf", ["ratings", "requests", "recommendations"])
-        patient, hasty = Client(kafka.address, timeout_s=120), Client(kafka.address, timeout_s=3)
-        crowded = AsyncClient(kafka.address, timeout_s=3)
-
-        async def crowd(n_tasks):
-            outcomes = await asyncio.gather(*(crowded.status() for _ in range(n_tasks)), return_exceptions=True)
-            return set(map(type, outcomes))
-
-        assert asyncio.run(crowd(1)) == {NoAnswerError}
-        for client in (patient, hasty):
-            client.rate("u", "before", 3)
-            client.flush()
-        kafka.stop()
-        for client in (patient, hasty):
-            client.rate("u", "during", 3)
-        with ThreadPoolExecutor() as pool:
-            asking = pool.submit(asyncio.run, crowd(2000))
-            with pytest.raises(KafkaUnavailableError, match="has not confirmed"):
-                hasty.close()
-            assert asking.result(60) == {KafkaUnavailableError}
-        kafka.start()
-        patient.close()
-        with closing(Consumer({"bootstrap.servers": kafka.address, "group.id": "check"})) as consumer:
-            consumer.assign([TopicPartition("hybridcf.ratings", 0, 2)])
-            assert b"during" in consumer.poll(60).value()
-
-
 def test_the_question_commands(served):
     listed = output_of("recommend", "fan0", "-n", 2, "--filter", '{"genre": {"any": ["Odd"]}}', settings=served)
     assert {line.split()[1] for line in listed.splitlines()[1:]} == {"film9", "film11"}
@@ -445,9 +366,3 @@ def test_a_title_cannot_steer_the_terminal(served):
         listed = output_of("recommend", "fan0", "--filter", '{"odd": {"any": [true]}}', settings=served)
         client.erase_item("odd")
     assert listed.endswith("[red]Léon\\x1b[2J\\n\n")
-
-
-def test_commands_say_what_is_missing(settings, redis):
-    assert "hybridcf dev" in error_of("status", "--kafka", f"127.0.0.1:{free_port()}")
-    assert "hybridcf dev" in error_of("predict", "u", "i", "--kafka", f"127.0.0.1:{redis.port}", "--timeout-s", 1)
-    assert "hybridcf worker" in error_of("recommend", "u", settings=settings)
