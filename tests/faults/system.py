@@ -90,6 +90,32 @@ class System:
         for worker in self.workers:
             worker.wait_until_ready()
 
+    def kill_one(self, fault):
+        """Whichever worker comes to that step first dies there."""
+        self.workers[0].order(f"../{fault}")
+        self._wait_for_a_death()
+
+    def kill_in_compaction(self, step):
+        """The leader dies at that step, and starts again under traffic."""
+        self.workers[0].order(f"../kill-{step}")
+        self.traffic.send(1000)
+        self._wait_for_a_death()
+        with self.traffic.flowing():
+            self.start_workers()
+
+    def _wait_for_a_death(self):
+        eventually(lambda: not all(worker.running for worker in self.workers))
+
+    @contextmanager
+    def ordering(self, fault):
+        """Every worker has the fault during the block."""
+        orders = [worker.order(fault) for worker in self.workers]
+        try:
+            yield
+        finally:
+            for order in orders:
+                order.unlink()
+
     def total(self, name, **labels):
         return sum(metric(worker, name, **labels) for worker in self.workers)
 

@@ -85,21 +85,15 @@ def test_a_shard_goes_back_in_time_while_no_worker_runs(system, cluster):
 
 @pytest.mark.parametrize("step", ["after-writing-a-chunk", "before-commit"])
 def test_the_leader_is_killed_in_a_compaction(system, step):
-    system.workers[0].order(f"../kill-{step}")
-    system.traffic.send(1000)
-    eventually(lambda: not all(worker.running for worker in system.workers))
-    with system.traffic.flowing():
-        system.start_workers()
+    system.kill_in_compaction(step)
     system.verify_compacted()
 
 
 def test_every_worker_leads(system):
-    orders = [worker.order("claim-lease") for worker in system.workers]
-    with system.traffic.flowing():
-        time.sleep(15)
-    system.verify_compacted()
-    for order in orders:
-        order.unlink()
+    with system.ordering("claim-lease"):
+        with system.traffic.flowing():
+            time.sleep(15)
+        system.verify_compacted()
 
 
 def test_slots_move_to_a_new_shard_and_between_the_old_ones(system, cluster):

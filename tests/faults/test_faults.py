@@ -34,12 +34,6 @@ def own_system(new_settings, tmp_path, cleanup):
     return System.started(tmp_path, new_settings(), cleanup)
 
 
-def kill_one(system, fault):
-    """Whichever worker comes to that step first dies there."""
-    system.workers[0].order(f"../{fault}")
-    eventually(lambda: not all(worker.running for worker in system.workers))
-
-
 def versions(worker):
     return [post(worker, user_id="u1", model=model)["weights_version"] for model in MODELS]
 
@@ -84,7 +78,7 @@ def test_no_fault(system):
 )
 def test_a_worker_is_killed_at_a_step_of_a_batch(system, step):
     with system.traffic.flowing(), asking(system):
-        kill_one(system, f"kill-{step}")
+        system.kill_one(f"kill-{step}")
         system.start_workers()
     system.verify()
 
@@ -100,11 +94,7 @@ def test_a_worker_is_killed_at_a_step_of_a_batch(system, step):
     ],
 )
 def test_the_leader_is_killed_at_a_step_of_a_compaction(system, step):
-    system.workers[0].order(f"../kill-{step}")
-    system.traffic.send(1000)
-    eventually(lambda: not all(worker.running for worker in system.workers))
-    with system.traffic.flowing():
-        system.start_workers()
+    system.kill_in_compaction(step)
     system.verify_compacted()
 
 
@@ -169,11 +159,8 @@ def test_a_worker_that_falls_behind_the_trimmed_journal_reloads(system):
 def test_a_failing_tuner_changes_nothing(system):
     live = versions(system.workers[0])
     n_failed = system.total("hybridcf_tuning_rounds_total", outcome="failed")
-    orders = [worker.order("fail-tuning") for worker in system.workers]
-    with asking(system):
+    with system.ordering("fail-tuning"), asking(system):
         assert "Tuning failed" in error_of("tune", settings=system.settings)
-    for order in orders:
-        order.unlink()
     assert system.total("hybridcf_tuning_rounds_total", outcome="failed") == n_failed + len(MODELS)
     assert versions(system.workers[0]) == live
 
@@ -182,7 +169,7 @@ def test_a_failing_tuner_changes_nothing(system):
 def test_the_order_of_a_killed_tuner_is_served_by_another(system):
     ordering = threading.Timer(1, output_of, ["tune"], {"settings": system.settings})
     ordering.start()
-    kill_one(system, "kill-in-tuning")
+    system.kill_one("kill-in-tuning")
     system.start_workers()
     ordering.join()
     assert system.stored.hget("hybridcf:tuning", "finished") == system.stored.hget("hybridcf:tuning", "ordered")
@@ -191,13 +178,11 @@ def test_the_order_of_a_killed_tuner_is_served_by_another(system):
 
 def test_two_workers_that_both_lead_tune_and_compact_safely(system):
     n_rounds = system.total("hybridcf_tuning_rounds_total") + len(MODELS) * len(system.workers)
-    orders = [worker.order("claim-lease") for worker in system.workers]
-    with system.traffic.flowing(), asking(system):
-        output_of("tune", settings=system.settings)
-        eventually(lambda: system.total("hybridcf_tuning_rounds_total") >= n_rounds)
-    system.verify_compacted()
-    for order in orders:
-        order.unlink()
+    with system.ordering("claim-lease"):
+        with system.traffic.flowing(), asking(system):
+            output_of("tune", settings=system.settings)
+            eventually(lambda: system.total("hybridcf_tuning_rounds_total") >= n_rounds)
+        system.verify_compacted()
     live = versions(system.workers[0])
     assert any(live)
     for model, version in zip(MODELS, live, strict=True):
