@@ -102,9 +102,7 @@ class Answerer:
 
     def similar_users(self, request: Request, model: Model, now: float) -> Answer[Any]:
         people = self._people(request.user_id)
-        owner = people.owner_of(str(request.user_id))
-        user = stored.find_user(people, people.users.id_of(owner) if owner >= 0 else request.user_id)
-        asker = people.asker(user, now, False, None)
+        asker = people.asker(stored.find_user(people, request.user_id), now, False, None)
         themself = np.array([asker.user] if asker.user >= 0 else [], np.int32)
         users = self._list(request, now, SimilarUsers(self._state, self._rows, asker), themself)
         return Answer(items=users, source=_personal_if(len(asker.steps.items)))

@@ -16,6 +16,8 @@ _OF_NO_MODEL = {
     "with_similar_items": "People come to it in the same visit as items like this one",
     "trending_liked": "Many people have wanted it of late",
     "trending_long": "Many people have wanted it over a longer time",
+    "liked_similar_items": "They have liked items like this one",
+    "generous_rater": "They tend to like what they try",
     "near_copy": "It is much like one that is already there",
     "boost": "The request boosts or buries it",
     "pin": "The request pins it to this place",

@@ -25,6 +25,7 @@ from hybridcf.state.event_kinds import RATING
 from hybridcf.state.interactions import Interactions
 from hybridcf.state.lists import Lists
 from hybridcf.state.memory import sleepers as columns
+from hybridcf.state.merges import NOBODY
 from hybridcf.state.profiles import preferred_values
 from hybridcf.state.state import State
 
@@ -37,9 +38,9 @@ def find(state: State, side: Side, entity_id: object) -> int:
 
 
 def find_user(people: People, user_id: object) -> int:
-    """As `find`, among these people."""
-    user = people.users.index.get(str(user_id))
-    if user is None or not (people.users.registered[user] or len(people.steps(user).items)):
+    """As `find`, among these people, for the user whom the id stands for."""
+    user = people.owner_of(str(user_id))
+    if user < 0 or not (people.users.registered[user] or len(people.steps(user).items)):
         raise _not_found("user", user_id)
     return user
 
@@ -67,6 +68,8 @@ def user_data(people: People, user_id: object, page: slice) -> UserData:
     interactions, impressions, tracked = (
         people.owned(part, user) for part in ("interactions", "impressions", "tracked")
     )
+    of_visitors = [share for share in shares if share.sender != user]
+    merged = sorted({users.id_of(share.sender) for share in of_visitors})
     return UserData(
         attributes=users.attributes_of(user),
         ratings=[
@@ -79,8 +82,14 @@ def user_data(people: People, user_id: object, page: slice) -> UserData:
         n_impressions=len(impressions),
         withdrawals=[StoredRating(state.items.id_of(item), None, time) for time, item, _ in withdrawals[page].tolist()],
         n_withdrawals=len(withdrawals),
-        merged=sorted({users.id_of(share.sender) for share in shares if share.sender != user})[page],
-        merged_into=None if owner == user else users.id_of(owner),
+        merged=merged[page],
+        n_merged=len(merged),
+        merged_attributes={
+            users.id_of(sender): users.attributes_of(sender)
+            for _, sender, start, stop in of_visitors
+            if users.registered[sender] and start <= users.set_at["attributes"][sender] < stop
+        },
+        merged_into=None if owner in (user, NOBODY) else users.id_of(owner),
         weights=people.weights(user),
         tracked=[
             TrackedEvent(mark.item_id, mark.event, mark.timestamp, tracking_of(int(mark.value or 0)))

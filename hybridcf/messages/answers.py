@@ -93,6 +93,8 @@ class UserData(msgspec.Struct):
     withdrawals: list[StoredRating] = []
     n_withdrawals: int = 0
     merged: list[str] = []  # the visitors whose events, or some of them, are this user's
+    n_merged: int = 0
+    merged_attributes: dict[str, Attributes] = {}  # by visitor: those that were sent while it stood for this user
     merged_into: str | None = None  # the user whom this id now stands for
     weights: dict[str, float] = {}  # their own, of the preference model
     tracked: list[TrackedEvent] = []  # the interactions that came with a `tracking`

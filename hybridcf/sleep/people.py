@@ -83,8 +83,7 @@ class People:
 
     def owner_of(self, user_id: str) -> int:
         """The user whom this id now stands for, or -1."""
-        user = self.users.index.get(user_id, -1)
-        return self.merges.owner_of(user) if user in self.merges.links else user
+        return self.merges.owner_by_id(user_id)
 
     def owned(self, part: str, owner: int) -> Interactions:
         """The entries of one part that are this user's, under whichever id they came, oldest first."""

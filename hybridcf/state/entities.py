@@ -11,7 +11,7 @@ from hybridcf.kernels.compile import Bools, Indices
 from hybridcf.messages.events import EntityChange, Erasure, Merge, Registration, RestoredMark, Side
 from hybridcf.state.kept.base import Kept
 from hybridcf.state.memory.sleepers import ENTRIES, LATEST, MASKED_UNTIL, UNCOUNTED_UNTIL, Census
-from hybridcf.state.merges import NOBODY, Link
+from hybridcf.state.merges import NOBODY, Link, nobodys_until
 from hybridcf.state.registry import Registry
 from hybridcf.state.state import State
 
@@ -37,7 +37,10 @@ def apply_changes(state: State, side: Side, changes: Sequence[EntityChange], kep
 
 
 def _register(state: State, registry: Registry, changes: list[Registration]) -> None:
-    found = registry.find_or_add([change.id for change in changes], np.array([change.time for change in changes]))
+    times = np.array([change.time for change in changes])
+    found = registry.find_or_add([change.id for change in changes], times)
+    if registry is state.users:
+        found[state.is_of_erased_owner(found, times)] = -1
     state.hold_entities()
     for idx, change in zip(found.tolist(), changes, strict=True):
         state.n_outdated += idx < 0 or not registry.register(idx, change)
@@ -53,7 +56,8 @@ def _merge(state: State, merges: list[Merge], kept: Parts) -> list[int]:
         if merge.attributes is not None:
             _register(state, users, [Registration(merge.id, merge.time, merge.attributes)])
         time = np.array([merge.time])
-        if (visitor := users.find_or_add([merge.visitor], time).item()) < 0:
+        has_room = state.merges.has_room(merge.id, merge.visitor)
+        if not has_room or (visitor := users.find_or_add([merge.visitor], time).item()) < 0:
             state.n_outdated += 1
             continue
         user = users.find_or_add([merge.id], time).item()
@@ -62,6 +66,8 @@ def _merge(state: State, merges: list[Merge], kept: Parts) -> list[int]:
         if user == NOBODY:
             is_erased_too = _end_links(state, links, visitor, NOBODY, users.marks.erased_until(merge.id))
             erased += _erase_users(state, [visitor] if is_erased_too else [], links, kept)
+        elif any(share.owner == NOBODY for share in state.merges.sent_by(user)):
+            erased += _erase_users(state, [], links, kept)
         else:
             owners.update(state.merges.replace(links).owners)
     rebuild_timelines(state, owners)
@@ -85,9 +91,10 @@ def _end_links(state: State, links: dict[int, list[Link]], visitor: int, user: i
     own = links[visitor] = state.merges.ended(
         visitor, links.get(visitor, state.merges.links.get(visitor, [])), user, until
     )
-    marks = state.users.marks
-    was_only_theirs = {link.user for link in own if link.time <= until} == {NOBODY}
-    return was_only_theirs and marks.add(marks.mark_of(state.users.id_of(visitor)), until)
+    marks, end = state.users.marks, nobodys_until(visitor, own)
+    # A mark would also cut the links that lead to a visitor who has logged out, and is a user in their own right.
+    is_a_user = end < until and bool(state.merges.visitors_of(visitor))
+    return not is_a_user and marks.add(marks.mark_of(state.users.id_of(visitor)), end)
 
 
 def _erase_users(state: State, marked: list[int], links: dict[int, list[Link]], kept: Parts) -> list[int]:
@@ -101,9 +108,13 @@ def _erase_users(state: State, marked: list[int], links: dict[int, list[Link]], 
         erased += [each for each in merges.visitors_of(user) if _end_links(state, links, each, user, until)]
         if own := links.get(user, merges.links.get(user)):
             links[user] = list(dropwhile(lambda link: link.time <= until or link.user == user, own))  # noqa: B023
-    state.index_attributes("user")
     moved = merges.replace(links)
     senders = np.array(sorted({*erased, *moved.senders}), np.int32)
+    # A visitor's attributes are those of the user whom the visitor stood for when they were sent.
+    described = senders[users.registered[senders]]
+    for sender in described[state.is_of_erased_owner(described, users.set_at["attributes"][described])].tolist():
+        users.drop_fields(sender)
+    state.index_attributes("user")
 
     def is_covered(senders: Indices, times: Any) -> Bools:
         covered: Bools = (times <= users.erased_until[senders]) | state.is_of_erased_owner(senders, times)

@@ -3,7 +3,7 @@
 import math
 from bisect import insort
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from hybridcf.state.registry import Registry
 
 NOBODY = -1  # the user of a link whose real user has been erased
 MAX_CHAIN = 32  # Merges are followed through this many ids.
+MAX_VISITORS = 1000  # of one user. Each costs time at every event, and a tag may send "guest" for everybody.
 _SPARE_LINKS = 256  # Beyond this many links of one visitor, those that only repeat the one before are dropped.
 
 
@@ -38,6 +39,13 @@ class Moved(NamedTuple):
     owners: set[int]  # those who gained or lost some
 
 
+def nobodys_until(visitor: int, links: list[Link]) -> float:
+    """The time up to which these links give the visitor to erased users alone, and after which they are their own."""
+    first = takewhile(lambda link: link.user in (NOBODY, visitor), links)
+    ends = [end.time for link, end in pairwise(first) if (link.user, end.user) == (NOBODY, visitor)]
+    return math.nextafter(ends[-1], -math.inf) if ends else -math.inf
+
+
 class Merges:
     """A visitor's first link also takes their past. A circle of links is opened at its latest one."""
 
@@ -54,6 +62,16 @@ class Merges:
     def owner_of(self, sender: int, time: float = math.inf) -> int:
         """Whose an event of this time is. By default, whose the next one will be."""
         return next((share.owner for share in reversed(self._sent.get(sender, ())) if share.start <= time), sender)
+
+    def owner_by_id(self, user_id: str) -> int:
+        """The user whom this id now stands for, or -1."""
+        user = self._users.index.get(user_id, -1)
+        return self.owner_of(user) if user in self.links else user
+
+    def has_room(self, user_id: str, visitor_id: str) -> bool:
+        """Whether this merge keeps the user within MAX_VISITORS."""
+        visitors = self._visitors.get(self._users.index.get(user_id, -1), ())
+        return len(visitors) < MAX_VISITORS or user_id == visitor_id or self._users.index.get(visitor_id) in visitors
 
     def sent_by(self, sender: int) -> list[Share]:
         return self._sent.get(sender) or [Share(sender, sender, -math.inf, math.inf)]

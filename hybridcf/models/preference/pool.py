@@ -31,6 +31,7 @@ from hybridcf.state.growth import grown
 from hybridcf.state.lists import Lists
 from hybridcf.state.profiles import find_preferred
 from hybridcf.state.state import State
+from hybridcf.state.trend import RECENT
 
 MAX_POOL = MAX_LIST
 _SOURCE_ITEMS = 100
@@ -113,7 +114,7 @@ class Pools:
         users = _latest_raters(by_item, subject.items[-_SOURCE_ITEMS:], is_free, MAX_POOL)
         if len(users) < MAX_POOL:
             counts, trending, _ = state.ratings.trend.counts(len(state.items))
-            trending = trending[np.lexsort((state.items.rank[trending], counts[trending, 2]))][-_SOURCE_ITEMS:]
+            trending = trending[np.lexsort((state.items.rank[trending], counts[trending, RECENT]))][-_SOURCE_ITEMS:]
             users = np.concatenate((users, _latest_raters(by_item, trending, is_free, MAX_POOL - len(users))))
         return users
 

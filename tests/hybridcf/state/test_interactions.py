@@ -11,6 +11,7 @@ from hybridcf import Recommender
 from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages.limits import IMPRESSIONS_KEPT
 from hybridcf.state.interactions import RETRY_DEPTH
+from hybridcf.state.merges import MAX_VISITORS
 from tests.streams import Saved
 
 USERS, ITEMS = "uvwx", "ABC"
@@ -150,6 +151,50 @@ def test_a_merge_that_is_dated_before_an_erasure_and_arrives_after_it_erases_the
     assert (engine.status().n_interactions, list(engine.state.users.index)) == (0, [])
     engine.track("cookie", "B", "view", 11)
     assert (events_of(engine, "cookie"), events_of(engine, "me")) == ([("B", "view", 11)], [])
+
+
+OSLO = ("register_user", "cookie", {"city": "Oslo"}, 11)
+LOG_IN, LOG_OUT = ("merge_user", "ann", "cookie", 10), ("merge_user", "cookie", "cookie", 20)
+AS_BOB = ("merge_user", "bob", "cookie", 20)
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [LOG_OUT, ("erase_user", "ann", 30)],
+        [LOG_OUT, ("merge_user", "ann", "cookie", 25), ("erase_user", "ann", 30)],
+        [AS_BOB, ("erase_user", "bob", 30), ("erase_user", "ann", 40)],
+        [AS_BOB, ("erase_user", "ann", 30), ("erase_user", "bob", 40)],
+        [AS_BOB, ("erase_user", "bob", 30), ("erase_user", "ann", 15)],
+    ],
+)
+def test_a_visitor_who_was_only_erased_users_goes_with_them(calls):
+    engine = engine_after([OSLO, ("track", "cookie", "A", "view", 1), LOG_IN, *calls, OSLO])
+    assert list(engine.state.users.index) == []
+
+
+def test_on_a_shared_computer_the_attributes_go_with_the_user_whose_they_were():
+    engine = engine_after([OSLO, LOG_IN, AS_BOB])
+    assert [engine.user_data(user).merged_attributes for user in ("ann", "bob")] == [{"cookie": {"city": "Oslo"}}, {}]
+    assert engine_after([OSLO, LOG_IN, AS_BOB, ("erase_user", "bob", 30)]).user_data("cookie").attributes == OSLO[2]
+    saved = Saved(engine).save()
+    engine.erase_user("ann", 30)
+    assert saved.save().loaded().user_data("cookie").attributes == {}
+    engine.register_user(*OSLO[1:])
+    assert engine.user_data("cookie").attributes == {}
+
+
+def test_a_late_merge_into_a_shared_computer_erases_what_an_erased_user_did():
+    calls = [LOG_IN, AS_BOB, ("erase_user", "bob", 30), ("track", "tab", "A", "view", 25)]
+    assert engine_after([*calls, ("merge_user", "cookie", "tab", 1)]).status().n_interactions == 0
+
+
+def test_a_user_takes_only_so_many_visitors():
+    engine = engine_after([("merge_user", "guest", f"c{k}", 1) for k in range(MAX_VISITORS + 1)])
+    engine.merge_user("guest", "c0", 2)
+    engine.track(f"c{MAX_VISITORS}", "A", "view", 3)
+    assert (engine.user_data("guest").n_merged, engine.status().n_outdated) == (MAX_VISITORS, 1)
+    assert events_of(engine, f"c{MAX_VISITORS}") == [("A", "view", 3)]
 
 
 def test_erasing_a_visitor_takes_only_what_came_under_their_id():

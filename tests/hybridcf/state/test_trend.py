@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 
+from hybridcf import Recommender
 from hybridcf.engine import Engine
 from hybridcf.state.trend import WINDOWS
 
@@ -43,3 +45,20 @@ def test_an_account_that_floods_is_left_out_from_the_moment_that_it_does_and_unt
         assert (counts[2:].sum() == 0) == (counts[:2] == before).all() == (part[-1] > 1000)
     state.rate(["bot"] * (len(spam) - 10), spam[10:], np.full(len(spam) - 10, np.nan), np.full(len(spam) - 10, 1e6))
     assert state.ratings.trend.counts(len(state.items)).counts[2:].sum(axis=0).tolist() == [10] * len(WINDOWS)
+
+
+@pytest.mark.parametrize("n_views", [1100, 6000])
+def test_an_account_that_floods_an_item_leaves_its_score_as_it_was(n_views):
+    engine = Recommender()
+    engine.track_many([f"u{k}" for k in range(53)], ["hot"] * 50 + ["cold"] * 3, "view", np.arange(53))
+    before = engine.trending()
+    engine.track_many(["bot"] * n_views, ["hot"] * n_views, "view", 100 + np.arange(n_views))
+    assert engine.trending() == before
+
+
+def test_hiding_is_no_liking_where_purchases_are_sent_as_ratings_of_1():
+    engine = Recommender()
+    engine.rate_many([f"u{k}" for k in range(40)], ["good"] * 40, [1] * 40)
+    engine.register_items({"item_id": ["bad", "like it"], "kind": ["tent", "tent"]})
+    engine.track_many(list("abcde"), ["bad"] * 5, "hide")
+    assert [entry.item_id for entry in engine.trending(fill=False)] == ["good"]
