@@ -1,1 +1,1 @@
-"""The upkeep that the workers share: heartbeats, similarity rows and compaction."""
+"""The upkeep that the workers share, such as heartbeats, similarity rows, compaction and forgetting."""
