@@ -29,6 +29,30 @@ os.register_at_fork(
 )
 
 
+def _start_helper(*parts: str) -> subprocess.Popen[bytes]:
+    """Whatever makes it fail will also happen in this process, and is reported then."""
+    command = [sys.executable, "-m", __name__, *parts]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+class _UncompiledError(BaseException):
+    """A kernel is not in the cache. numba would rewrap any ordinary exception."""
+
+
+class _NoCompiling(event.Listener):
+    """Stops the thread that made it from compiling."""
+
+    def __init__(self) -> None:
+        self._thread = threading.current_thread()
+
+    def on_start(self, _: object) -> None:
+        if threading.current_thread() is self._thread:
+            raise _UncompiledError
+
+    def on_end(self, _: object) -> None:
+        """Listeners must have this."""
+
+
 class _Helper(event.Listener):
     """It starts when the first kernel is compiled, and ends with its last part or with this process."""
 
@@ -37,11 +61,7 @@ class _Helper(event.Listener):
 
     def on_start(self, _: object) -> None:
         if self._process is None:
-            command = [sys.executable, "-m", __name__]
-            # Whatever makes it fail will also happen here, and is reported then.
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-            )
+            self._process = _start_helper()
             threading.Thread(target=self._process.wait, daemon=True).start()
 
     def on_end(self, _: object) -> None:
@@ -65,9 +85,20 @@ class PublishedModels:
 
     async def load(self, model: str) -> None:
         if model not in self._loading:
-            self._loading[model] = asyncio.create_task(asyncio.to_thread(warm_up, model))
+            self._loading[model] = asyncio.create_task(asyncio.to_thread(_load_beside_the_loop, model))
         await asyncio.shield(self._loading[model])
         self.unloaded.discard(model)
+
+
+def _load_beside_the_loop(part: str) -> None:
+    """A helper does any compiling. Here it would hold numba's lock, for which the loop waits at every fork."""
+    try:
+        with event.install_listener("numba:compile", _NoCompiling()):
+            warm_up(part)
+    except _UncompiledError:
+        with _start_helper(part) as helper:
+            helper.wait()
+        warm_up(part)
 
 
 def _warm_up_all(parts: Iterable[str]) -> None:
@@ -87,6 +118,10 @@ def _exit_with_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if _parts := sys.argv[1:]:
+        os.nice(_NICENESS_FOR_LATER)
+        _warm_up_all(_parts)
+        sys.exit()
     _parents_first, *others = SERVING
     _warm_up_all(reversed(others))
     os.nice(_NICENESS_FOR_LATER)

@@ -1,11 +1,14 @@
 """What a worker's start loads, and the helper that shares a compilation."""
 
+import asyncio
 import subprocess
 import sys
 
+import numba
 import pytest
 
 from tests.commands import ROOT, running, survivors
+from worker.runtime import kernels
 
 LOADED_FOR_SERVING = """
 import gc, sys
@@ -44,3 +47,17 @@ def test_a_helper_starts_only_for_a_compilation_and_ends_with_its_parent(work, n
         helpers = process.children()
     assert len(helpers) == n_helpers
     assert survivors(helpers) == []
+
+
+def test_a_helper_compiles_a_published_model_before_the_worker_would(monkeypatch):
+    kernel, compiled_by_then = numba.njit(lambda: 1), []
+
+    def start_helper(part):
+        compiled_by_then.append((part, len(kernel.overloads)))
+        return subprocess.Popen(["true"])
+
+    monkeypatch.setattr(kernels, "warm_up", lambda part: kernel())
+    monkeypatch.setattr(kernels, "_start_helper", start_helper)
+    for _ in range(2):
+        asyncio.run(kernels.PublishedModels().load("threshold"))
+    assert (compiled_by_then, len(kernel.overloads)) == ([("threshold", 0)], 1)
