@@ -72,7 +72,17 @@ services:
       HYBRIDCF_REQUIRE_CATALOGUE:
       HYBRIDCF_TUNE_INTERVAL_S:
       HYBRIDCF_TUNE_WINDOW:
+      HYBRIDCF_TUNE_BUDGET_S:
+      HYBRIDCF_EVENTS:
+      HYBRIDCF_SOURCES:
+      HYBRIDCF_SCHEMA_REGISTRY:
+      HYBRIDCF_PARTITIONS:
+      HYBRIDCF_REPLICATION:
+      HYBRIDCF_CONNECT_TIMEOUT_S:
+      HYBRIDCF_SESSION_TIMEOUT_S:
+      HYBRIDCF_STALL_TIMEOUT_S:
       HYBRIDCF_LOG_FORMAT:
+      HYBRIDCF_LOG_LEVEL:
     depends_on:
       kafka: { condition: service_healthy }
       redis: { condition: service_healthy }

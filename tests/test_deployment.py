@@ -183,6 +183,13 @@ def test_each_worker_has_a_memory_limit_and_takes_its_size_and_retention_from_ou
     assert [environment[variable(setting)] for setting in ("memory_mb", "keep_days")] == [None, None]
 
 
+def test_compose_passes_on_every_setting_but_the_addresses_and_kafkas_login():
+    lacking = {
+        name for name in Settings.__dataclass_fields__ if variable(name) not in SERVICES["worker"]["environment"]
+    }
+    assert {name for name in lacking if not name.startswith("kafka_")} == {"http_host", "http_port"}
+
+
 def test_the_services_are_pinned_durable_and_on_loopback():
     for name, service in SERVICES.items():
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
