@@ -102,6 +102,7 @@ class _ClusterClient(RedisCluster):
 def connect(settings: Settings) -> Any:
     """An asyncio client. It is `Any` because redis-py types each reply as a union of its sync and async forms."""
     try:
+        _require_whole_password(settings.redis)
         match settings.redis_kind:
             case "cluster":
                 return _to_cluster(settings)
@@ -115,6 +116,15 @@ def connect(settings: Settings) -> Any:
             f"{variable('redis')} is not a valid URL. Percent-encode any '/', '#' or '?' in its password. "
             "docs/redis.md shows the forms."
         ) from None
+
+
+def _require_whole_password(text: str) -> None:
+    """A bare '/', '#' or '?' ends the address, so the password's start would be taken for a host or a port."""
+    url = urlsplit(text)
+    names = (option.partition("=")[0] for option in url.query.split("&"))
+    after_address = url.path + url.fragment + ("".join(names) if url.hostname else url.query)
+    if url.scheme != "unix" and "@" in after_address:
+        raise ValueError("the password is cut short")
 
 
 def _to_cluster(settings: Settings) -> _ClusterClient:

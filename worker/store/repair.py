@@ -1,6 +1,7 @@
 """Moves damaged data to a side key, so that workers can start without it."""
 
 import time
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -48,7 +49,8 @@ _MISSING = {
     "offsets": "Nothing is missing: the offsets are worked out from the journal.",
     "tuning": "An order for a tuning round may be lost.",
     "journal": "The journal now ends before it. Workers read the later events again, as far as Kafka still has them. "
-    "Personal weights from that part come back with the next tuning round.",
+    "Personal weights from that part come back with the next tuning round. If placements were applied in it, the "
+    "workers now have older ones than `hybridcf placements show` prints: apply them again.",
 }
 _DECODERS: dict[str, Callable[[bytes, bytes], object]] = {
     "weights": lambda _, value: msgspec.json.decode(value, type=StoredWeights),
@@ -233,7 +235,7 @@ class Repair:
             changes = [change for change in entry.changes if not isinstance(change, BuiltRows)]
             position = f"{number(last) + 1}-{new_token()}"
             body = entries.encode(Entry(changes, entry.offsets))
-            await self._store.redis.xadd(key, {"after": last, "body": body}, position)
+            await self._store.redis.xadd(key, {"after": last, "body": body, "crc32": zlib.crc32(body)}, position)
             await self._store.redis.expire(key, _STAGED_TTL_S)
             last = position
         return last

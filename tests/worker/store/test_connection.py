@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 from contextlib import ExitStack
+from urllib.parse import quote
 
 import pytest
 from redis import ReadOnlyError, RedisError
@@ -10,7 +11,9 @@ from redis import ReadOnlyError, RedisError
 from tests.failover import ReplicatedRedis
 from worker.local import LocalRedis
 from worker.runtime.waiting import holds_within
+from worker.settings import Settings, SettingsError
 from worker.store import StoreError, explain, is_outage
+from worker.store.clients import connect
 from worker.store.entries import Entry
 
 
@@ -131,3 +134,10 @@ def test_after_a_failover_every_connection_moves_to_the_new_primary(run, new_set
     with ExitStack() as cleanup:
         pair = ReplicatedRedis(tmp_path, cleanup)
         run(test, new_settings(redis=pair.url))
+
+
+@pytest.mark.parametrize("password", ["/Xy9abc", "4711/abc", "4711#abc", "4711?abc", "?a=b", "a@b/c"])
+def test_a_password_that_ends_the_address_early_is_refused(password):
+    with pytest.raises(SettingsError, match="Percent-encode"):
+        connect(Settings(redis=f"redis://:{password}@127.0.0.1"))
+    assert connect(Settings(redis=f"redis://:{quote(password, safe='')}@127.0.0.1?client_name=a@b"))

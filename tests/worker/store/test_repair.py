@@ -134,6 +134,7 @@ def test_the_journal_ends_before_a_damaged_entry_and_the_offsets_go_back(setting
     repair(settings)
     assert list(load_engine(settings).ids("user")) == ["ann", "bob", "cat"]
     assert client.hgetall(key("offsets")) == {b"p": b"3"}
+    assert {b"crc32" in fields for _, fields in client.xrange(key("journal"))} == {True}
     (set_aside,) = client.hvals(*client.keys(key("damaged:*")))
     assert positions[-1] in msgspec.msgpack.decode(set_aside)
 

@@ -115,12 +115,17 @@ def _n_ratings(data: "Dataset") -> int:
 
 @contextlib.contextmanager
 def _scratch_folder() -> Iterator[Path]:
-    """Removed afterwards, unless an error may point to the logs in it."""
+    """Removed afterwards. After an error the logs stay, since it may point to them, but not the servers' data."""
     folder = Path(tempfile.mkdtemp(prefix="hybridcf-demo-"))
     try:
         yield folder
     except KeyboardInterrupt:
         shutil.rmtree(folder)
+        raise
+    except BaseException:
+        for path in folder.rglob("*"):
+            if path.is_file() and path.name != "server.log":
+                path.unlink()
         raise
     shutil.rmtree(folder)
 
