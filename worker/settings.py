@@ -33,7 +33,7 @@ def variable(name: str) -> str:
 
 
 def _setting(default: Any, help: str, *, secret: bool = False) -> Any:
-    return field(default=default, repr=not secret, metadata={"help": help, "secret": secret})
+    return field(default=default, repr=not secret, metadata={"help": help})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +62,7 @@ class Settings:
     keep_days: float = _setting(0.0, "Interactions that are older are forgotten. 0 keeps them for good.")
 
     tune_interval_s: float = _setting(300.0, "Seconds between tuning rounds. 0 turns the timer off.")
-    tune_window: int = _setting(0, "Latest ratings in the tuning window. 0 means the default of 100,000.")
+    tune_window: int = _setting(0, "Latest events in the tuning window. 0 means the default of 100,000.")
     tune_budget_s: float = _setting(
         DEFAULT_BUDGET_S, "The most seconds of processor time for one model's search for weights."
     )
@@ -118,10 +118,10 @@ class Settings:
         _require(0 < self.http_port < 65536, "http_port", "between 1 and 65535")
         for name in ("http_token", "http_write_token"):
             if token := getattr(self, name):
-                _require(len(token) >= MIN_TOKEN_LENGTH, name, f"{MIN_TOKEN_LENGTH} characters or more")
+                _require(len(token.strip()) >= MIN_TOKEN_LENGTH, name, f"{MIN_TOKEN_LENGTH} characters or more")
         if self.http_write_token:
             different = f"different from {variable('http_token')}, which must not write"
-            _require(self.http_write_token != self.http_token, "http_write_token", different)
+            _require(self.http_write_token.strip() != self.http_token.strip(), "http_write_token", different)
 
     @property
     def kafka_access(self) -> KafkaAccess:

@@ -14,6 +14,25 @@ groups:
         labels: { severity: warning }
         annotations: { summary: "Worker {{ $labels.instance }} cannot be scraped." }
 
+      - alert: HybridcfFewerWorkers
+        # Where workers are found by DNS, a dead one leaves the targets, and `up` says nothing of it.
+        expr: max by (job) (hybridcf_workers) < min by (job) (min_over_time(hybridcf_workers[10m] offset 30m))
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "Only {{ $value }} workers are left, which is fewer than half an hour ago." }
+
+      - alert: HybridcfOverMemoryBudget
+        expr: hybridcf_memory_needed_bytes > hybridcf_memory_budget_bytes
+        for: 10m
+        labels: { severity: critical }
+        annotations: { summary: "Worker {{ $labels.instance }} needs more than its size, and may be killed." }
+
+      - alert: HybridcfReportRefused
+        expr: max by (job) (hybridcf_report_refused) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "The experiments' figures are no longer worked out, for lack of memory." }
+
       - alert: HybridcfKafkaAway
         expr: hybridcf_kafka_up == 0
         for: 1m

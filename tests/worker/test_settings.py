@@ -21,6 +21,8 @@ from worker.settings import Settings, SettingsError
         {"http_token": "short"},
         {"http_write_token": "short"},
         {"http_write_token": "one-token-for-both", "http_token": "one-token-for-both"},
+        {"http_token": " " * 20},
+        {"http_write_token": "one-token-for-both\n", "http_token": "one-token-for-both"},
         {"log_format": "xml"},
     ],
 )

@@ -1,4 +1,7 @@
-"""Log lines, as text or JSON. No call passes an attribute, an id or a secret."""
+"""Log lines, as text or JSON. No call passes an attribute or a secret.
+
+An id appears only where it names a damaged record, or in the message of an unexpected error.
+"""
 
 import json
 import logging

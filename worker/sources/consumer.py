@@ -123,6 +123,12 @@ class SourceRunner:
     async def watch(self) -> None:
         await (asyncio.sleep(LAG_EVERY_S) if self._ingest is None else self._ingest.watch())
 
+    @property
+    def is_stalled(self) -> bool:
+        """Waiting for its topic, an ACL or a server is no stall, because a restart would not help."""
+        has_waited = time.monotonic() - self._waited_at < self._store.settings.stall_timeout_s
+        return self._ingest is not None and self._ingest.is_stalled and not has_waited
+
     async def close(self) -> None:
         if (ingest := self._ingest) is not None:
             self._ingest = None

@@ -55,7 +55,8 @@ def _require_loopback_host(request: web.Request, token_variable: str) -> None:
 
 
 def _carries(request: web.Request, token: str) -> bool:
-    return hmac.compare_digest(_token_of(request), token.encode())
+    """A secret that was read from a file often ends in a newline, which no header can hold."""
+    return hmac.compare_digest(_token_of(request), token.strip().encode())
 
 
 def _token_of(request: web.Request) -> bytes:
@@ -64,6 +65,6 @@ def _token_of(request: web.Request) -> bytes:
     if scheme.lower() == "bearer":
         return credentials.strip().encode(errors="replace")
     try:
-        return base64.b64decode(credentials).partition(b":")[2] if scheme.lower() == "basic" else b""
+        return base64.b64decode(credentials).partition(b":")[2].strip() if scheme.lower() == "basic" else b""
     except ValueError:
         return b""

@@ -5,11 +5,12 @@ import time
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from hybridcf.errors import InvalidEventError, RequestError
 from hybridcf.messages.answers import Answer
 from hybridcf.messages.encoding import encode, entries_of, is_array
-from hybridcf.messages.limits import MAX_BODY_REQUESTS
+from hybridcf.messages.limits import MAX_ANSWERS_BYTES, MAX_BODY_REQUESTS
 from hybridcf.messages.requests import read_request, request_id_of
 from worker.runtime.pacing import Pacer
 from worker.serving.dispatcher import EXPIRY_S, Dispatcher, Meter, failure
@@ -28,8 +29,16 @@ async def answer_body(dispatcher: Dispatcher, body: bytes, packed: bool) -> Answ
     if requests is None:
         raise RequestError("too_large", f"the array has too many requests; the limit is {MAX_BODY_REQUESTS:,}")
 
+    n_bytes = 0
+
     async def encoded_answer(request: Raw) -> Raw:
-        return Raw(encode(await _answer(dispatcher, bytes(request), packed), packed))
+        nonlocal n_bytes
+        answer = await _answer(dispatcher, bytes(request), packed)
+        if n_bytes > MAX_ANSWERS_BYTES:
+            reason = f"the array's other answers take over {MAX_ANSWERS_BYTES:,} bytes; send this request again"
+            answer = replace(failure("too_large", reason), request_id=answer.request_id)
+        n_bytes += len(encoded := encode(answer, packed))
+        return Raw(encoded)
 
     # Requests that wait for `after` do so side by side, and other callers are served between two of them.
     pacer = Pacer()

@@ -1,29 +1,36 @@
 """The HTTP server and its routes: requests, events, health checks, metrics and the dashboard."""
 
+import logging
 import os
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from hybridcf.errors import HybridcfError, RequestError
+from hybridcf.messages.answers import Answer
 from hybridcf.messages.encoding import MSGPACK, encode
 from hybridcf.messages.http import Receipt
 from hybridcf.messages.limits import MAX_BODY_BYTES
 from hybridcf.schemas import openapi
+from worker.kafka.topics import source_group
 from worker.monitoring import metrics
 from worker.runtime.supervisor import Health
 from worker.serving.dispatcher import failure
 from worker.settings import Settings, variable
+from worker.store import is_outage
 from worker.web import access, dashboard, merchandising
 from worker.web.asking import answer_body
 from worker.web.bodies import JSON, is_packed, read_body, respond
 from worker.web.overview import overview, update_gauges
 from worker.web.posted_events import checked_steps
 from worker.wiring import Worker
+
+log = logging.getLogger(__name__)
 
 DASHBOARD = Path(dashboard.__file__).parent
 _OPEN_PATHS = ("/healthz", "/readyz")
@@ -32,6 +39,15 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+
+
+def _unexpected(error: Exception) -> Answer[Any]:
+    """It is logged here, because aiohttp's own log is silenced."""
+    if is_outage(error):
+        log.warning("Could not answer over HTTP without Redis: %s", error)
+        return failure("timeout", "this needs Redis, which cannot be read now; try again")
+    log.error("Could not answer over HTTP.", exc_info=error)
+    return failure("internal", "the worker failed on this request, and its log says why")
 
 
 class HttpServer:
@@ -53,6 +69,10 @@ class HttpServer:
                 response = respond(request, failure(error.code, error.message))
                 if error.code == "unauthorized":
                     response.headers["WWW-Authenticate"] = access.challenge(request)
+            except web.HTTPException:
+                raise
+            except Exception as error:
+                response = respond(request, _unexpected(error))
             response.headers.update(_HEADERS)
             return response
 
@@ -98,6 +118,8 @@ class HttpServer:
         stalled, worker = set(self._health.stalled()), self._worker()
         if worker is not None and worker.ingest.is_stalled:
             stalled.add("ingest")
+        if worker is not None:
+            stalled |= {source_group(runner.source.name) for runner in worker.sources if runner.is_stalled}
         if stalled:
             return web.Response(status=503, text=f"Stalled: {', '.join(sorted(stalled))}\n")
         return web.Response(text="ok\n")

@@ -31,6 +31,7 @@ def outcome(check, settings, headers):
         ({"http_write_token": WRITE}, "", "allowed", "unauthorized"),
         ({"http_write_token": WRITE}, WRITE, "allowed", "allowed"),
         ({"http_write_token": WRITE} | EVERYWHERE, WRITE, "unauthorized", "allowed"),
+        ({"http_token": READ + "\n"}, READ, "allowed", "forbidden"),
         (BOTH, "", "unauthorized", "unauthorized"),
         (BOTH, WRITE + "x", "unauthorized", "unauthorized"),
         (BOTH | EVERYWHERE, READ, "allowed", "forbidden"),

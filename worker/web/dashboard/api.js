@@ -24,9 +24,11 @@ export async function call(path, request) {
       signal: AbortSignal.timeout(PATIENCE_MS),
     });
     if (response.status in TROUBLES) return { trouble: TROUBLES[response.status] };
+    if (response.status === 500) {
+      return { trouble: { state: "Failing", text: "The worker answers with HTTP status 500. See its log." } };
+    }
     if (response.headers.get("content-type")?.startsWith("application/json")) return { found: await response.json() };
-    const failed = { state: "Failing", text: `The worker answers with HTTP status ${response.status}. See its log.` };
-    return { trouble: response.status === 500 ? failed : NO_ANSWER };
+    return { trouble: NO_ANSWER };
   } catch {
     return { trouble: NO_ANSWER };
   }

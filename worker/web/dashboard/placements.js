@@ -34,9 +34,12 @@ export function showTrial({ placement, user = "", items = "" }) {
   });
 }
 
+const MAX_ID_BYTES = 256;
+
 // Commas separate ids, unless an item's id really has them.
 async function itemIds(typed) {
-  if (typed && (await ask({ kind: "item", item_id: typed })).item) return [typed];
+  const couldBeOne = typed && new TextEncoder().encode(typed).length <= MAX_ID_BYTES;
+  if (couldBeOne && (await ask({ kind: "item", item_id: typed })).item) return [typed];
   return typed.split(",").map((id) => id.trim()).filter(Boolean);
 }
 
