@@ -25,6 +25,7 @@ install: $(VENV)/.installed $(VENV)/.kernels ## Install into .venv
 	@$(PATIENTLY) $(BIN)/hybridcf compile
 
 demo: $(VENV)/.installed $(VENV)/.kernels ## See it work. DATA=path uses your files, ARGS=--exit ends it afterwards
+	@echo "Starting the demo"
 	@exec $(BIN)/hybridcf demo $(if $(DATA),"$(DATA:~/%=$(HOME)/%)") $(ARGS)
 
 test: $(VENV)/.installed-dev ## Lint, types and all tests, on real Kafka and Redis, in JOBS processes

@@ -11,11 +11,9 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from worker.local.jars import BROKER, DEPENDENCIES, KAFKA_VERSION, LOG_BINDING
 from worker.local.server import LocalStackError
 
-KAFKA_VERSION = "4.2.2"
-KAFKA = f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}"
-LOG_BINDING = "org.apache.logging.log4j:log4j-slf4j-impl:2.25.5"
 MIN_JAVA = 17
 MIN_REDIS = 7
 
@@ -51,10 +49,7 @@ def _download_kafka(scratch: Path) -> Path:
     jars = scratch / "jars"
     jars.mkdir()
     try:
-        kafka, binding = (maven.create_dependency(parse(name)) for name in (KAFKA, LOG_BINDING))
-        # Not the binding's dependencies: Kafka has them all, and log4j's version list would downgrade Kafka's own.
-        _, implied = maven.resolver.resolve([kafka])
-        needed = [kafka, binding, *(each for each in implied if each.scope in ("compile", "runtime"))]
+        needed = [maven.create_dependency(parse(name)) for name in (BROKER, LOG_BINDING, *DEPENDENCIES)]
         with ThreadPoolExecutor(8) as pool:
             for jar in pool.map(lambda each: each.artifact.resolve(), needed):
                 jar.rename(jars / jar.name)
