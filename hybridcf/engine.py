@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from hybridcf.answering import stored
 from hybridcf.answering.answerer import Answerer
@@ -305,7 +306,8 @@ class Engine:
         """
         seed = self._seed if seed is None else seed
         rng = np.random.default_rng(seed)
-        with self._lock:
+        # The matrices are small. More threads would spin while they wait for each other, on cores that serving needs.
+        with self._lock, threadpool_limits(1):
             started = time.monotonic()
             tuned = self._model(model)
             window = TuningWindow.of(self.state, self._tune_window, split, rng, tuned.READS_INTERACTIONS)
