@@ -26,8 +26,8 @@ class Audience(SumOfParts):
         low, high = state.taste_range
         neutral = (state.mean_value + (low + high) / 2) / 2
         others = nearest[items[nearest] != item]
-        by_item = state.timeline.by_item.lists
-        self._opinions = _opinions(by_item, items[others], weights[others], neutral, len(state.users))
+        by_item, is_against = state.timeline.by_item.lists, state.kinds.table.is_against
+        self._opinions = _opinions(by_item, items[others], weights[others], neutral, is_against, len(state.users))
         self._damping = self._DAMPING * weights[nearest].sum() / max(len(nearest), 1) + 1e-9
         self._by_user, self._mean, self._unit = state.timeline.by_user.lists, state.mean_value, (high - low) / 2
 
@@ -45,14 +45,18 @@ class Audience(SumOfParts):
 
 
 @kernel
-def _opinions(by_item: Lists, items: Indices, weights: Doubles, neutral: float, n_users: int) -> Doubles:
+def _opinions(
+    by_item: Lists, items: Indices, weights: Doubles, neutral: float, is_against: Bools, n_users: int
+) -> Doubles:
     """By user: the weighted sum of how much they liked these items, and the sum of those weights."""
     opinions = np.zeros((n_users, 2))
     firsts, stops = latest_runs(by_item, items, _LATEST_RATERS)
     for k, weight in enumerate(weights):
         for place in range(firsts[k], stops[k]):
             rater = np.uint32(by_item.other[place])
-            opinions[rater, 0] += weight * (by_item.value[place] - neutral)
+            liking = by_item.value[place] - neutral
+            # Where ratings use only the low end of the scale, what stands for a hide can lie above them.
+            opinions[rater, 0] += weight * (-abs(liking) if is_against[by_item.kind[place]] else liking)
             opinions[rater, 1] += weight
     return opinions
 

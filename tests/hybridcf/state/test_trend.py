@@ -62,3 +62,4 @@ def test_hiding_is_no_liking_where_purchases_are_sent_as_ratings_of_1():
     engine.register_items({"item_id": ["bad", "like it"], "kind": ["tent", "tent"]})
     engine.track_many(list("abcde"), ["bad"] * 5, "hide")
     assert [entry.item_id for entry in engine.trending(fill=False)] == ["good"]
+    assert engine.audience("like it", fill=False) == []
