@@ -10,7 +10,6 @@ in which no dislike attracts its lookalikes. In a shop, halving the sameness cos
 really follows a few items, as with news, it costs much, and the lists stay alike.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -80,15 +79,20 @@ class Trial:
         self._is_right.append(is_right)
         self._cases.append((question, place, len(case.prompt.targets), len(case.asker.steps.items) >= REGULAR_FROM))
 
-    def judge(self, formula: Formula, directions: Sequence[Doubles] = ()) -> "Judge":
-        """`directions` are matrices that may be added to the formula's."""
-        weights = np.array([formula.matrix, *directions], np.float32)[:, :, _UNSEEN_ROWS]
-        network = formula.network._replace(of_signals=formula.network.of_signals.compress(_UNSEEN_ROWS, axis=1))
+    def judge(self, *formulas: Formula) -> "Judge":
+        """The formulas after the first are directions, in which steps may be added to it."""
+        weights = np.array([formula.matrix for formula in formulas], np.float32)[:, :, _UNSEEN_ROWS]
+        networks = {
+            k: network._replace(of_signals=network.of_signals.compress(_UNSEEN_ROWS, axis=1))
+            for k, (_, network) in enumerate(formulas)
+            if len(network.outputs)
+        }
         scores = []
         for situation, halves in zip(self._situations, self._tables, strict=True):
             table = halves.astype(np.float32)
             scores.append(situation[: len(CONTEXTS)].astype(np.float32) @ weights @ table)
-            scores[-1][0] += network.scores(table, situation)
+            for k, network in networks.items():
+                scores[-1][k] += network.scores(table, situation)
         starts = np.cumsum([0, *map(len, self._items)])
         cases = np.array(self._cases, [("question", "O"), ("place", "i8"), ("n_right", "i8"), ("is_regular", "?")])
         return Judge(np.hstack(scores), starts, np.concatenate(self._items), np.concatenate(self._is_right), cases)
@@ -134,8 +138,8 @@ def keeps(n_next_cases: int) -> int:
 
 def balance(
     trial: Trial, network: Network, for_next: Doubles, for_both: Doubles, rng: np.random.Generator, deadline: float
-) -> tuple[Doubles, list[float]]:
-    """The genes of highest merit, given those fitted to the next event alone and to both questions, and the curve."""
+) -> tuple[Doubles, Network]:
+    """The genes and the network of highest merit, given genes fitted to the next event alone and to both questions."""
     start = gene_matrix(for_next)
     towards_both = gene_matrix(for_both) - start
     directions = [towards_both]
@@ -151,16 +155,17 @@ def balance(
     stronger_dislikes = np.zeros_like(start)
     stronger_dislikes[FACT.always, ROW.disliked_source] = -4.0
     directions.append(stronger_dislikes)
+    less_network_when_away = Formula(np.zeros_like(start), network.scaled(present=0, away=-1))
+    judge = trial.judge(Formula(start, network), *map(Formula, directions), less_network_when_away)
     # Unless the cases speak clearly for something else, the search stays at the genes that fit both questions.
-    usual = np.array([direction is towards_both for direction in directions], float)
-    judge = trial.judge(Formula(start, network), directions)
+    usual = np.array([*(direction is towards_both for direction in directions), False], float)
 
     def loss(steps: Doubles) -> float:
         figures = judge.figures(*steps)
         excess = figures.attraction - MOST_ATTRACTION / 3  # The rest is a margin for the held-out cases.
         return -figures.merit + _STEP_COST * float(np.square(steps - usual).sum()) + (1 + excess if excess > 0 else 0)
 
-    none, whole = np.zeros(len(directions)), np.ones(len(directions))
+    none, whole = np.zeros(len(usual)), np.ones(len(usual))
     found = evolve(
         lambda population: np.array(list(map(loss, population))),
         none,
@@ -173,9 +178,10 @@ def balance(
     )
     # A direction that the cases say nothing about would otherwise keep whatever step it had drifted to.
     best = found.best
-    for is_this_one in np.eye(len(directions), dtype=bool):
+    for is_this_one in np.eye(len(usual), dtype=bool):
         best = min(np.where(is_this_one, usual, best), best, key=loss)
-    return genes_of(start + np.tensordot(best, directions, 1)), found.curve
+    *of_genes, of_network = best
+    return genes_of(start + np.tensordot(of_genes, directions, 1)), network.scaled(present=1, away=1 - of_network)
 
 
 @kernel

@@ -2,10 +2,11 @@
 
     a unit's rest  = of_situation[unit] @ the asker's facts
     a unit's input = its rest + of_signals[unit] @ the item's signals
-    score          = same_hour * sum over units of outputs[unit] * (max(its input, 0) - max(its rest, 0))
+    its output     = same_hour * outputs[unit, PRESENT] + (1 - same_hour) * outputs[unit, AWAY]
+    score          = sum over units of its output * (max(its input, 0) - max(its rest, 0))
 
 So an item without any signal scores 0. A signal whose sign is fixed is no input, or the layer could turn it round.
-The layer learns what comes next, and would spoil a list for the days ahead, so it fades as the asker stays away.
+What it learns from the middle of a visit would spoil a list for the days ahead, so an absence has outputs of its own.
 """
 
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from hybridcf.models.adaptive.ranking.situation import FACT, N_FACTS
 
 N_UNITS = 16
 IS_INPUT = np.array([not signal.sign for signal in SIGNALS])
+_OUTPUTS = "output", "output_away"
+PRESENT, AWAY = range(len(_OUTPUTS))
 _UNIT = ".unit"
 _DECIMALS = 4  # Stored weights are text, and more digits would change no list.
 
@@ -26,7 +29,7 @@ _DECIMALS = 4  # Stored weights are text, and more digits would change no list.
 class Network(NamedTuple):
     of_signals: Floats  # [unit, ROW]
     of_situation: Floats  # [unit, FACT]
-    outputs: Floats  # by unit
+    outputs: Floats  # [unit, PRESENT or AWAY]
 
     def scores(self, table: Floats, situation: Doubles) -> Doubles:
         return _scores(table, situation, *self)
@@ -37,8 +40,11 @@ class Network(NamedTuple):
         added = self.of_signals.astype(np.float64) @ table
         passed = np.maximum(rests + added, 0) - np.maximum(rests, 0)
         gains = np.divide(passed, added, out=np.zeros_like(added), where=added != 0)
-        parts: Doubles = situation[FACT.same_hour] * table * ((self.of_signals.T * self.outputs) @ gains)
+        parts: Doubles = table * ((self.of_signals.T * (self.outputs @ presence(situation))) @ gains)
         return parts
+
+    def scaled(self, present: float, away: float) -> "Network":
+        return self._replace(outputs=self.outputs * np.array([present, away], np.float32))
 
     def named(self, question: str) -> Weights:
         """The weights that are not 0, as `QUESTION.unit3.SIGNAL`, `QUESTION.unit3.FACT` and `QUESTION.unit3.output`."""
@@ -48,8 +54,14 @@ class Network(NamedTuple):
         return {name: value for name, value in zip(_names(question), values, strict=True) if value}
 
 
+def presence(situations: Doubles) -> Doubles:
+    """How far the asker is PRESENT and how far AWAY, along the last axis."""
+    same_hour = situations[..., FACT.same_hour]
+    return np.stack([same_hour, 1 - same_hour], axis=-1)
+
+
 def empty_network(n_units: int) -> Network:
-    return Network(*(np.zeros((n_units, *shape), np.float32) for shape in ([N_SIGNALS], [N_FACTS], [])))
+    return Network(*(np.zeros((n_units, *shape), np.float32) for shape in ([N_SIGNALS], [N_FACTS], [len(_OUTPUTS)])))
 
 
 NO_NETWORK = empty_network(0)
@@ -59,7 +71,7 @@ def network_in(weights: Weights, question: str) -> Network:
     """The inverse of `Network.named`."""
     values = np.array([weights.get(name, 0) for name in _names(question)], np.float32).reshape(N_UNITS, -1)
     of_signals, of_situation, outputs = np.split(values, [N_SIGNALS, N_SIGNALS + N_FACTS], axis=1)
-    return Network(of_signals * IS_INPUT, of_situation.copy(), outputs.ravel()) if outputs.any() else NO_NETWORK
+    return Network(of_signals * IS_INPUT, of_situation.copy(), outputs.copy()) if outputs.any() else NO_NETWORK
 
 
 def is_of_network(name: str) -> bool:
@@ -73,7 +85,7 @@ def is_of_network(name: str) -> bool:
 
 
 def _names(question: str) -> list[str]:
-    inputs = (*ROW._fields, *FACT._fields, "output")
+    inputs = (*ROW._fields, *FACT._fields, *_OUTPUTS)
     return [f"{question}{_UNIT}{unit}.{name}" for unit in range(N_UNITS) for name in inputs]
 
 
@@ -81,6 +93,7 @@ def _names(question: str) -> list[str]:
 def _scores(table: Floats, situation: Doubles, of_signals: Floats, of_situation: Floats, outputs: Floats) -> Doubles:
     """Summed row by row, so that items with equal signals get exactly equal scores."""
     scores, inputs = np.zeros(table.shape[1]), np.empty(table.shape[1], np.float32)
+    same_hour = np.float32(situation[FACT.same_hour])
     for unit in range(len(outputs)):
         rest = np.float32(0)
         for fact in range(N_FACTS):
@@ -90,7 +103,8 @@ def _scores(table: Floats, situation: Doubles, of_signals: Floats, of_situation:
             weight = of_signals[unit, row]
             for k in range(len(inputs) if weight else 0):
                 inputs[k] += weight * table[row, k]
-        output, at_rest = outputs[unit] * np.float32(situation[FACT.same_hour]), max(rest, np.float32(0))
+        output = same_hour * outputs[unit, PRESENT] + (np.float32(1) - same_hour) * outputs[unit, AWAY]
+        at_rest = max(rest, np.float32(0))
         for k in range(len(inputs)):
             scores[k] += output * (max(inputs[k], np.float32(0)) - at_rest)
     return scores

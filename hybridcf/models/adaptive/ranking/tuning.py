@@ -119,7 +119,7 @@ def _fit(
             curves[question].append(loss)
         if question == NEW:
             for_both, _ = polish(own.fitting().beside(network), best, prior, deadline)
-            best, _ = balance(trial, network, best, for_both, rng, deadline)
+            best, network = balance(trial, network, best, for_both, rng, deadline)
         new |= genes.named(question, best if question == NEW else genes.with_dislikes_of(prior, best))
         new |= network.named(question)
     if (strengths := strength_search.best(rng, deadline)) is not live_strengths:

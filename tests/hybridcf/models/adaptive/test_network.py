@@ -11,7 +11,15 @@ from hybridcf.models.adaptive.ranking import genes
 from hybridcf.models.adaptive.ranking.fitting import VALUE_STEP, Fitting, polish, rank_loss
 from hybridcf.models.adaptive.ranking.formula import Formula
 from hybridcf.models.adaptive.ranking.learning import LEAST_CASES, learn
-from hybridcf.models.adaptive.ranking.network import IS_INPUT, N_UNITS, Network, empty_network, network_in
+from hybridcf.models.adaptive.ranking.network import (
+    AWAY,
+    IS_INPUT,
+    N_UNITS,
+    PRESENT,
+    Network,
+    empty_network,
+    network_in,
+)
 from hybridcf.models.adaptive.ranking.signals import N_SIGNALS, ROW
 from hybridcf.models.adaptive.ranking.situation import FACT, N_FACTS, situation_of
 from hybridcf.models.asker import asker_of
@@ -34,7 +42,8 @@ def test_scores_follow_the_formula_and_their_parts_add_up():
     rests = (network.of_situation @ situation)[:, None]
     hidden = np.maximum(rests + network.of_signals @ table, 0) - np.maximum(rests, 0)
     scores = network.scores(table, situation)
-    np.testing.assert_allclose(scores, situation[FACT.same_hour] * network.outputs @ hidden, atol=1e-4)
+    outputs = network.outputs @ [situation[FACT.same_hour], 1 - situation[FACT.same_hour]]
+    np.testing.assert_allclose(scores, outputs @ hidden, atol=1e-4)
     np.testing.assert_allclose(network.parts(table, situation).sum(axis=0), scores, atol=1e-4)
     assert (scores[0], scores[36]) == (0, scores[5])
 
@@ -63,12 +72,12 @@ def test_a_question_has_the_network_of_the_genes_that_it_starts_from_and_new_gen
     assert (outputs(without, "again"), outputs(without, "rank")) == ([], random_network(0).outputs.tolist())
 
 
-def either_but_not_both(n_cases, rng):
+def either_but_not_both(n_cases, rng, same_hour=1):
     """Cases whose right item has exactly one of two signals. Each rival has both or neither."""
     values = np.repeat(rng.integers(2, size=(n_cases, 1, 32)), 2, axis=1)
     values[:, 1, 0] = 1 - values[:, 0, 0]
     situations = np.zeros((n_cases, N_FACTS))
-    situations[:, [FACT.always, FACT.same_hour]] = 1
+    situations[:, [FACT.always, FACT.same_hour]] = 1, same_hour
     rows = np.array([ROW.path_next, ROW.pace])
     return Fitting((values / VALUE_STEP).astype(np.int16), np.ones((n_cases, 32), np.float32), situations, rows)
 
@@ -83,6 +92,14 @@ def test_it_learns_what_no_weighted_sum_can():
     assert rank_loss(unseen.beside(network), beside, False)[0] / 500 < 0.5
     assert not len(learn(fitting, alone, rng, deadline=0).outputs)
     assert not len(learn(either_but_not_both(LEAST_CASES - 1, rng), alone, rng, math.inf).outputs)
+
+
+@pytest.mark.parametrize("same_hour", [0, 1])
+def test_what_it_learns_in_a_visit_stays_out_of_an_absence_and_the_other_way_round(same_hour):
+    rng = np.random.default_rng(0)
+    network = learn(either_but_not_both(3000, rng, same_hour), genes.gene_matrix(0 * genes.UNTUNED), rng, math.inf)
+    assert network.outputs[:, PRESENT if same_hour else AWAY].any()
+    assert not network.outputs[:, AWAY if same_hour else PRESENT].any()
 
 
 def test_the_facts_of_a_shopper_and_of_a_stranger():
