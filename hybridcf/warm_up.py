@@ -32,8 +32,10 @@ _NOW = 1e9
 
 
 def _lists() -> None:
-    # The largest kernel comes first, while another process may be compiling those that `_full_engine` needs.
-    _ask(_toy_engine(), user_id=1)
+    # One item is the shortest way to the largest kernel. Another process may meanwhile compile those for events.
+    bare = Engine()
+    bare.apply(EntityBatch("item", [Registration("1", _NOW, {})]))
+    _ask(bare, user_id="unknown")
     engine = _full_engine()
     engine.apply(SharedWeights("adaptive", 1, {"rank.unit0.output": 1.0}))  # Untuned weights have no network.
     _ask_for_lists(engine, "adaptive")
