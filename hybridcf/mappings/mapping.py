@@ -55,7 +55,9 @@ class Mapping:
     interactions {"user_id":"ann","item_id":"stove","event":"view"}
     """
 
-    def __init__(self, expression: str, options: Table[str, Any] | None = None) -> None:
+    def __init__(self, expression: str, options: Table[str, Any] | None = None, timed_from: int = 0) -> None:
+        """A record of fewer than `timed_from` characters gets no time limit, whose clock adds a fifth to its cost."""
+        self._timed_from = timed_from
         self._expression = expression
         self.reads_key = re.search(r"\$key\b", expression) is not None
         self._variables = {"options": _parse(as_json(options or {}))}
@@ -86,6 +88,8 @@ class Mapping:
         return _events_in(result)
 
     def _result(self, text: str, variables: dict[str, Any]) -> str:
+        if len(text) < self._timed_from:
+            return str(self._evaluate(text, variables))
         try:
             return str(self._evaluate(text, variables, timeout=TIME_LIMIT_MS))
         except ValueError as error:

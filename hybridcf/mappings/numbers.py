@@ -6,7 +6,9 @@ LARGEST_EXACT = 2**53 - 1
 
 # In a text's outline every digit is 0, and all that can stand before an integer's digits is a colon.
 _OUTLINE = bytes.maketrans(b"123456789[,- \t\r\n", b"000000000:::::::")
-_LONG_NUMBER = b":" + b"0" * len(str(LARGEST_EXACT))
+_LARGEST_DIGITS = str(LARGEST_EXACT).encode()
+_MINUS = ord("-")
+_LONG_NUMBER = b":" + b"0" * len(_LARGEST_DIGITS)
 _LONG_INTEGER = re.compile(_LONG_NUMBER + rb"0*(?![0.eE])")
 
 
@@ -20,16 +22,18 @@ def exact_json(text: bytes) -> bytes:
     if _LONG_NUMBER not in (outline := text.translate(_OUTLINE)):
         return text[1:]
     # Without the escaped ones, an odd number of quotes before a place means that it is inside a string.
-    outline = outline.replace(b"\\\\", b"..").replace(b'\\"', b"..")
+    if b"\\" in outline:
+        outline = outline.replace(b"\\\\", b"..").replace(b'\\"', b"..")
     parts = []
     copied_to = counted_to = n_quotes = 0
     for found in _LONG_INTEGER.finditer(outline):
         before, end = found.span()
+        if end - before == len(_LONG_NUMBER) and text[before + 1 : end] <= _LARGEST_DIGITS:
+            continue  # Times in microseconds are such numbers.
         n_quotes += outline.count(b'"', counted_to, before)
         counted_to = before
-        start = before if text.startswith(b"-", before) else before + 1
-        is_exponent = text[start - 1] in b"eE"
-        if n_quotes % 2 == 0 and not is_exponent and abs(float(text[start:end])) > LARGEST_EXACT:
+        start = before if text[before] == _MINUS else before + 1
+        if n_quotes % 2 == 0 and text[start - 1] not in b"eE":
             parts += [text[copied_to:start], text[start:end]]
             copied_to = end
     return b'"'.join([*parts, text[copied_to:]])[1:]

@@ -8,6 +8,8 @@ import msgspec
 
 from hybridcf.mappings.mapping import MAX_EXPRESSION_CHARACTERS, Mapping, MappingError
 
+_TIMED_FROM = 8192  # None of these expressions can take long over a record of fewer characters.
+
 
 class Options(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     """What a shipped mapping finds in `$options`."""
@@ -63,7 +65,7 @@ def find_mapping(name: str, options: dict[str, Any], folder: Path) -> Mapping:
     """A shipped mapping, or a file's. Options that a shipped one does not take are a `msgspec.ValidationError`."""
     if name in SHIPPED:
         expression = files(__package__).joinpath(f"{name}.jsonata").read_text("utf-8")
-        return Mapping(expression, msgspec.structs.asdict(msgspec.convert(options, SHIPPED[name])))
+        return Mapping(expression, msgspec.structs.asdict(msgspec.convert(options, SHIPPED[name])), _TIMED_FROM)
     if not name.endswith(".jsonata"):
         raise MappingError(f"{name!r} is none of {', '.join(SHIPPED)}, and no .jsonata file")
     try:
