@@ -19,8 +19,8 @@ _OF_A_QUESTION = re.compile("(.+?)_(ndcg|rank_loss)")
 def split_figure(name: str) -> tuple[str, str]:
     """The question that a figure judges, which is empty for lists of new items, and the figure's own name.
 
-    >>> split_figure("purchase_rank_loss"), split_figure("later_ndcg")
-    (('purchase', 'rank_loss'), ('', 'later_ndcg'))
+    >>> split_figure("goal.purchase_rank_loss"), split_figure("later_ndcg")
+    (('goal.purchase', 'rank_loss'), ('', 'later_ndcg'))
     """
     found = None if name in FIGURES else _OF_A_QUESTION.fullmatch(name)
     return (found[1], found[2]) if found else ("", name)
@@ -31,13 +31,14 @@ def figure_in_words(name: str) -> str:
 
     >>> figure_in_words("again_rank_loss")
     'Lists with seen items: how far the next wanted item trails the rest (lower is better)'
+    >>> figure_in_words("goal.again_ndcg")
+    'Lists for the goal again: how near the top the next wanted item is (nDCG; higher is better)'
     """
     question, figure = split_figure(name)
     words = FIGURES.get(figure, name)
     if not question:
         return words
-    lists = search_in_words(question if question == "again" else f"goal.{question}")
-    return f"{lists}: {words[0].lower()}{words[1:]}"
+    return f"{search_in_words(question)}: {words[0].lower()}{words[1:]}"
 
 
 def search_in_words(name: str) -> str:

@@ -41,7 +41,15 @@ from worker.store.weights import StoredRound, remember_round, replace_weights, w
 from worker.tuning.commands import roll_back, tune_now, with_store
 
 TOKEN = "a-token-of-some-length"
-LIST_FIGURES = ("ndcg", "later_ndcg", "sameness", "coverage", "again_ndcg", "purchase_ndcg", "purchase_rank_loss")
+LIST_FIGURES = (
+    "ndcg",
+    "later_ndcg",
+    "sameness",
+    "coverage",
+    "again_ndcg",
+    "goal.purchase_ndcg",
+    "goal.purchase_rank_loss",
+)
 MARKUP = '<img src=x onerror="document.title=1"></b>&amp;'
 
 
@@ -233,7 +241,7 @@ def test_every_question_and_figure_has_the_same_plain_words_everywhere(browser, 
         assert shown[name] == f"{words}0.500 → 0.250"
         assert f"0.5000 -> 0.2500  {words}" in printed
     assert metric(shop, "hybridcf_held_out_sameness", model="adaptive") == 0.25
-    assert metric(shop, "hybridcf_held_out_ndcg", question="purchase") == 0.25
+    assert metric(shop, "hybridcf_held_out_ndcg", question="goal.purchase") == 0.25
     assert figure_in_words("coverage") in urlopen(f"{shop.url}/metrics").read().decode()
 
 

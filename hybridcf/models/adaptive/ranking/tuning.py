@@ -190,7 +190,7 @@ def _by_loss(question: str, verdicts: list[tuple[Verdict, Verdict]], users: list
     ranked = ~np.isnan(losses[0])
     if not ranked.any():
         return False, Metrics()
-    prefix = "" if question == NEW else f"{question.removeprefix(GOAL)}_"
+    prefix = "" if question == NEW else f"{question}_"
     new, live = (
         {f"{prefix}ndcg": float(gain.mean()), f"{prefix}rank_loss": float(loss[ranked].mean())}
         for loss, gain in zip(losses, gains, strict=True)
