@@ -22,7 +22,6 @@ from mode import Service
 from redis import RedisError
 
 from hybridcf.errors import HybridcfError
-from worker.background.membership import BEAT_EVERY_S
 from worker.kafka.cluster import ClusterError
 from worker.monitoring import logs
 from worker.runtime.memory import release_freed
@@ -81,6 +80,7 @@ class Web(Service):
 
 class WithoutFaustConsumer(BootStrategy):
     enable_kafka = False
+    enable_sensors = False  # They would wake each second to sample that consumer.
 
 
 class App(faust.App):
@@ -96,7 +96,6 @@ class App(faust.App):
         self._orders = self.channel()
         self.web_server(Web(HttpServer(settings, health, lambda: self.worker)))
         self.agent(self._orders, name="tuner")(self._tune)
-        self.timer(BEAT_EVERY_S, name="heartbeat", traced=False)(self._beat)
         self.timer(RELEASE_EVERY_S, name="memory", traced=False)(self._release_memory)
         self.timer(SEEK_ORDERS_EVERY_S, name="tuning", traced=False)(self._order_tuning)
 
@@ -112,6 +111,7 @@ class App(faust.App):
         writers = {"ingest": worker.ingest.step} | {f"source {each.source.name}": each.step for each in worker.sources}
         self._health.progress = dict.fromkeys(writers, lambda: worker.room.gate.scanned_at)
         for loop in (
+            Loop("heartbeat", worker.membership.step, self._health),
             Loop("topics", worker.cluster.watch, self._health),
             Loop("journal", worker.replica.step, self._health),
             Loop("reload", worker.replica.reload_if_needed, self._health, may_take_long=True),
@@ -123,7 +123,7 @@ class App(faust.App):
             Loop("compaction", worker.compactor.step, self._health, may_take_long=True),
             Loop("forgetting", worker.forgetter.forget, self._health, may_take_long=True),
             Loop("purge", worker.forgetter.purge, self._health, may_take_long=True),
-            Loop("shown lists", worker.shown_lists.step, self._health),
+            Loop("shown lists", worker.shown_lists.step, self._health, may_take_long=True),
             Loop("report", worker.reporter.step, self._health, may_take_long=True),
             Loop("requests", worker.requests.step, self._health),
             Loop("bulk requests", worker.bulk_requests.step, self._health),
@@ -131,10 +131,6 @@ class App(faust.App):
             await self.add_runtime_dependency(loop)
         about = worker.membership.worker_id, self._settings.http_port, worker.status().n_ratings
         log.info("Serving as %s on port %d, with %d ratings.", *about)
-
-    async def _beat(self) -> None:
-        if self.worker is not None:
-            await self._health.attempt("heartbeat", self.worker.membership.beat)
 
     async def _release_memory(self) -> None:
         await asyncio.to_thread(release_freed)

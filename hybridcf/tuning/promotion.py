@@ -1,7 +1,6 @@
 """Whether new weights beat the live ones by more than noise."""
 
 import numpy as np
-from scipy.special import stdtrit
 
 from hybridcf.kernels.compile import Doubles, Indices
 
@@ -17,6 +16,8 @@ def wins(new_losses: Doubles, live_losses: Doubles, users: Indices) -> bool:
     >>> wins(live - np.resize([0.3, -0.1], 40), live, users), wins(live - np.resize([0.3, -0.28], 40), live, users)
     (True, False)
     """
+    from scipy.special import stdtrit  # Serving need not load it.
+
     gains = (live_losses - new_losses)[np.argsort(users, kind="stable")]
     _, firsts, counts = np.unique(np.sort(users), return_index=True, return_counts=True)
     starts = np.flatnonzero((np.arange(len(users)) - np.repeat(firsts, counts)) % _CASES_A_CLUSTER == 0)

@@ -4,6 +4,7 @@ import asyncio
 
 from worker.background.membership import Membership
 from worker.monitoring.load import Load, LoadMeter
+from worker.runtime.waiting import until_tick
 from worker.store import Store
 from worker.store.loads import exchange_loads
 
@@ -23,7 +24,7 @@ class LoadSharing:
         return dict(sorted((self._others | {self._membership.worker_id: self._own}).items()))
 
     async def step(self) -> None:
-        await asyncio.sleep(EVERY_S)
+        await asyncio.sleep(until_tick(EVERY_S))
         self._own = self._meter.read()
         worker_id, live = self._membership.worker_id, self._membership.census.applied
         try:

@@ -46,6 +46,10 @@ class Membership:
         """How long the journal has held entries since it was last trimmed."""
         return time.monotonic() - self._trimmed_at
 
+    async def step(self) -> None:
+        await self._replica.rest(BEAT_EVERY_S)
+        await self.beat()
+
     async def beat(self) -> None:
         started = time.monotonic()
         applied = number(self._replica.local.position)

@@ -109,7 +109,7 @@ class RowRefresher:
         if isinstance(step, Refresh):
             await self._refresh(local, step)
         elif step.ends_on_change:
-            await self._replica.changed(step.seconds)
+            await (self._replica.rest if self._replica.is_quiet else self._replica.changed)(step.seconds)
         else:
             await asyncio.sleep(step.seconds)
 

@@ -24,6 +24,7 @@ from worker.monitoring import metrics
 from worker.replica.follower import Replica
 from worker.replica.room import Room
 from worker.runtime.pacing import Pacer
+from worker.runtime.waiting import until_tick
 from worker.store import Store, number
 from worker.store.entries import Entry, offset_field
 
@@ -68,6 +69,7 @@ class Ingest:
         self._writer = Writer(self._settings, linger_ms=2)
         self._corrections = CorrectionsTopic(cluster, self._writer)
         config = {"auto.offset.reset": "error", "enable.partition.eof": True, "queued.min.messages": 30_000}
+        config["fetch.wait.max.ms"] = 100  # A seek waits for the fetch before it, and so can a backlog's next fetch.
         self._reader = Reader(cluster, self._group, self._topics(), config, self._on_assign, self._on_revoke)
 
     async def step(self) -> None:
@@ -81,7 +83,7 @@ class Ingest:
 
     async def watch(self) -> None:
         """Measures lag by asking Kafka, so that it is right even if the consumer has stopped fetching."""
-        await asyncio.sleep(LAG_EVERY_S)
+        await asyncio.sleep(until_tick(2 * LAG_EVERY_S) if self._replica.is_quiet else LAG_EVERY_S)
         reached = dict(self._next_offsets) if self._owned or self._reader.has_left else {}
         try:
             ends = await self._cluster.ends(list(reached))

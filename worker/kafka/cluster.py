@@ -18,13 +18,13 @@ from hybridcf.changes import EVENT_TYPES
 from hybridcf.errors import HybridcfError
 from worker.kafka.topics import Topic, qualified, reply_prefix, topics
 from worker.monitoring import metrics
-from worker.runtime.waiting import holds_within, retried
+from worker.runtime.waiting import holds_within, retried, until_tick
 from worker.settings import Settings, variable
 
 log = logging.getLogger(__name__)
 
 TIMEOUT_S = 5.0
-WATCH_EVERY_S = 1.0
+WATCH_EVERY_S = 2.0
 # Long enough for an operator to delete a topic and create it again with settings of their own.
 CREATE_AGAIN_AFTER_S = 30.0
 TRUST_REPLY_TOPIC_S = 10.0
@@ -86,7 +86,7 @@ class Cluster:
             raise ClusterError(f"Cannot use Kafka at {self.settings.kafka}: {advice}") from error
 
     async def watch(self) -> None:
-        await asyncio.sleep(WATCH_EVERY_S)
+        await asyncio.sleep(until_tick(WATCH_EVERY_S))
         try:
             missing = await self._describe()
         except KafkaException:

@@ -23,7 +23,7 @@ Rebalance = Callable[[Any, list[Any]], None]
 
 WAIT_S = 0.1
 # A record ends either wait at once. The longer one delays only what follows a rebalance, and a stop.
-QUIET_AFTER_S, QUIET_WAIT_S = 5.0, 0.5
+QUIET_AFTER_S, QUIET_WAIT_S = 5.0, 1.0
 BAD_HEADER = "a header's name is not UTF-8"
 
 
@@ -96,7 +96,7 @@ class Reader:
             "isolation.level": "read_committed",
             "enable.auto.offset.store": False,
             "auto.commit.interval.ms": 1000,
-            "fetch.wait.max.ms": 100,
+            "fetch.wait.max.ms": 500,
             "fetch.error.backoff.ms": 100,
             "fetch.queue.backoff.ms": 10,
         }

@@ -14,11 +14,12 @@ from worker.monitoring import metrics
 from worker.replica.loading import load
 from worker.replica.local_state import DivergedError, LocalState, Observer
 from worker.runtime.pacing import Pacer
+from worker.runtime.waiting import until_tick
 from worker.store import Store, number
 
 log = logging.getLogger(__name__)
 
-_WAIT_MS = 500
+_WAIT_MS, _QUIET_WAIT_MS = 500, 2000
 # After this long without a change, loops that poll do so less often.
 _QUIET_AFTER_S, _QUIET_POLL_S = 5.0, 1.0
 
@@ -60,6 +61,10 @@ class Replica:
         """Whether the local state is known to differ from Redis, and has not been replaced yet."""
         return self._must_reload
 
+    @property
+    def is_quiet(self) -> bool:
+        return time.monotonic() - self.changed_at > _QUIET_AFTER_S
+
     def request_reload(self) -> None:
         self._must_reload = True
 
@@ -68,7 +73,7 @@ class Replica:
             return await self.changed(0.5)
         local = self.local
         try:
-            found = await self._store.read(local.position, _WAIT_MS)
+            found = await self._store.read(local.position, _QUIET_WAIT_MS if self.is_quiet else _WAIT_MS)
             for stored in found:
                 entry = await local.apply(stored, self._pacer, None if self._pacer.backlog.is_large else self._observe)
                 self._announce(entry.offsets)
@@ -86,8 +91,8 @@ class Replica:
 
     async def rest(self, seconds: float) -> None:
         """The pause of a loop that polls. While the journal is quiet it is longer, but ends with the next change."""
-        if time.monotonic() - self.changed_at > _QUIET_AFTER_S:
-            await self.changed(_QUIET_POLL_S)
+        if self.is_quiet:
+            await self.changed(until_tick(_QUIET_POLL_S))
         else:
             await asyncio.sleep(seconds)
 

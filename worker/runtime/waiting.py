@@ -1,4 +1,4 @@
-"""The two ways to wait for another system: try again after an error, and poll until something holds."""
+"""The ways to wait for another system: retry after an error, poll until something holds, and look now and then."""
 
 import asyncio
 import logging
@@ -12,6 +12,11 @@ Result = TypeVar("Result")
 
 _POLL_S = 0.05
 _SILENT_FOR_S = 5.0
+
+
+def until_tick(period_s: float) -> float:
+    """About `period_s`, and up to a multiple of it. Loops that wake together cost half as much as one by one."""
+    return 1.5 * period_s - (time.monotonic() + period_s / 2) % period_s
 
 
 async def holds_within(patience_s: float, check: Callable[[], Awaitable[object]]) -> bool:

@@ -19,13 +19,18 @@ class ShownListCounter:
         self._store = store
         self._n_lists: Counter[int] = Counter()  # by token
         self._newcomers: dict[tuple[int, str], float] = {}  # the time, by token and user
+        self._has_counts = asyncio.Event()
 
     def count(self, placed: Placed) -> None:
         self._n_lists[placed.token] += 1
+        self._has_counts.set()
         if placed.newcomer is not None and len(self._newcomers) < MAX_WAITING_NEWCOMERS:
             self._newcomers.setdefault((placed.token, placed.newcomer), placed.time)
 
     async def step(self) -> None:
+        if not self._n_lists:
+            self._has_counts.clear()
+            await self._has_counts.wait()
         await asyncio.sleep(FLUSH_EVERY_S)
         await self.flush()
 

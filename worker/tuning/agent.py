@@ -52,6 +52,7 @@ class Tuner:
         self._membership = membership
         self._topic = topic
         self._published: object = None
+        self._published_as_of: float | None = None  # the time of the latest change that was looked at
 
     async def due(self) -> int | None:
         """The latest order's number, if this worker should run a round now."""
@@ -65,11 +66,14 @@ class Tuner:
 
     async def publish(self) -> None:
         """Brings the weights topic up to date after a roll-back, a reload or a crash."""
-        local = self._replica.local
+        local, changed_at = self._replica.local, self._replica.changed_at
+        if not self._membership.is_leader or changed_at == self._published_as_of:
+            return
         versions = id(local), [local.engine.weights(model).version for model in local.engine.model_names]
-        if self._membership.is_leader and versions != self._published:
+        if versions != self._published:
             await self._topic.reconcile()
             self._published = versions
+        self._published_as_of = changed_at
 
     async def run(self, order: int) -> None:
         events = self._events()

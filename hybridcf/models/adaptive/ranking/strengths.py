@@ -7,7 +7,6 @@ strength doubled, and the scores are taken to move in a straight line from there
 from functools import partial
 
 import numpy as np
-from scipy.special import logsumexp
 
 from hybridcf.kernels.compile import Doubles, Floats
 from hybridcf.models.adaptive.ranking.cases import Case
@@ -58,6 +57,8 @@ class StrengthSearch:
 
     def best(self, rng: np.random.Generator, deadline: float) -> Floats:
         """The strengths by kind. With too few cases that have several kinds, they are the live ones."""
+        from scipy.special import logsumexp  # Serving need not load it.
+
         if len(self._leads) < _LEAST_CASES:
             return self._live
         leads = np.array(self._leads, np.float32)

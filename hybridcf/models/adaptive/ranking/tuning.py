@@ -27,7 +27,7 @@ from hybridcf.models.adaptive.ranking.cases import (
 )
 from hybridcf.models.adaptive.ranking.fitting import Rivals, polish, search
 from hybridcf.models.adaptive.ranking.formula import Formula
-from hybridcf.models.adaptive.ranking.genes import AGAIN, GOAL, NEW, STRENGTH, gene_matrix, genes_in
+from hybridcf.models.adaptive.ranking.genes import AGAIN, NEW, STRENGTH, gene_matrix, genes_in
 from hybridcf.models.adaptive.ranking.learning import learn
 from hybridcf.models.adaptive.ranking.strengths import StrengthSearch
 from hybridcf.tuning.promotion import wins
