@@ -6,6 +6,7 @@ then deal it out over pages. Neither depends on the page that is asked for, so p
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from hybridcf.state.state import State
 
 _THIN_SHORTLIST = 100
 _NO_SCORES: Doubles = np.zeros(0)
+_NO_ENTITIES: Indices = np.zeros(0, np.int32)
 
 
 class Entries(NamedTuple):
@@ -139,11 +141,15 @@ def _by_the_rules(listing: Listing, paging: Paging) -> Entries:
     state, request, stop = listing.state, listing.request, paging.stop
     explored = exploration(state, request, listing.allowed, listing.entities, listing.now)
     caps = caps_of(state, request)
-    depth = 2 * stop if request.at_most else stop
+    depth = first_depth = 2 * stop if request.at_most else stop
     while True:
         ranked = _ranked(listing, 0, depth)
         is_whole = len(ranked.entities) < depth
-        dealt = arranged(ranked.entities, ranked.scores, is_whole, listing.pins, explored, caps, paging)
+        deal = partial(arranged, ranked.entities, ranked.scores, is_whole, listing.pins, explored, caps, paging)
+        dealt = deal(_NO_ENTITIES)
+        # If no candidate fits either, it is likely that nothing does, and scoring the rest would be wasted.
+        if dealt.needs_more and depth == first_depth and not deal(listing.entities).needs_more:
+            dealt = deal(_within_reach(listing, stop))
         if not dealt.needs_more:
             break
         n_candidates = len(listing.entities)
@@ -153,6 +159,14 @@ def _by_the_rules(listing: Listing, paging: Paging) -> Entries:
     # The rank -1 finds the 0 at the end.
     moves = {cause: np.append(move, 0)[dealt.ranks] for cause, move in ranked.moves.items()}
     return Entries(dealt.items, dealt.scores, moves, [RULES[code] for code in dealt.rules.tolist()])
+
+
+def _within_reach(listing: Listing, stop: int) -> Indices:
+    """The candidates, and the tiers from which the pages up to `stop` may be filled. None is scored for this."""
+    n_others = stop + LOOK_AHEAD - len(listing.entities)
+    if n_others <= 0 or not listing.request.fill:
+        return listing.entities
+    return np.concatenate([listing.entities, _tiers(listing, n_others)])
 
 
 def _ranked(listing: Listing, first: int, stop: int) -> Entries:
@@ -196,14 +210,19 @@ def _beyond_candidates(
 ) -> tuple[Indices, Doubles, Doubles]:
     """The wanted part of the tiers: entities, their scores, and those capped so that the list keeps its order."""
     first, stop = max(first - len(listing.entities), 0), stop - len(listing.entities)
-    start_of_tier, end_of_tier = first - first % TIER, stop + -stop % TIER
-    listing.allowed[listing.entities] = False
-    rest = listing.most_popular(listing.allowed, end_of_tier)[start_of_tier:]
+    start_of_tier = first - first % TIER
+    rest = _tiers(listing, stop)[start_of_tier:]
     scores = listing.ranker.score(rest) if len(rest) else _NO_SCORES
     order = np.lexsort((rank[rest], -scores, np.arange(len(rest)) // TIER))
     capped = np.minimum(np.minimum.accumulate(scores[order]), lowest)
     wanted = slice(first - start_of_tier, stop - start_of_tier)
     return rest[order][wanted], scores[order][wanted], capped[wanted]
+
+
+def _tiers(listing: Listing, count: int) -> Indices:
+    """The most popular of those that are no candidates: `count` of them, and the rest of the last one's tier."""
+    listing.allowed[listing.entities] = False
+    return listing.most_popular(listing.allowed, count + -count % TIER)
 
 
 @kernel

@@ -10,7 +10,8 @@ import numpy as np
 
 from hybridcf.answering.eligibility import require_attribute
 from hybridcf.answering.rules.exploring import Exploration
-from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Kinds, Longs, kernel
+from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Kinds, Longs, kernel, with_fixed_types
+from hybridcf.kernels.references import by_reference
 from hybridcf.messages.requests import Request
 from hybridcf.state.state import State
 
@@ -84,11 +85,23 @@ def caps_of(state: State, request: Request) -> Caps:
     return Caps(most, own.start, own.length, own.other, tokens.name, tokens.scratch)
 
 
+@with_fixed_types
 @kernel
 def arranged(
-    ranked: Indices, scores: Doubles, is_whole: bool, pins: Pins, exploration: Exploration, caps: Caps, paging: Paging
+    ranked: Indices,
+    scores: Doubles,
+    is_whole: bool,
+    pins: Pins,
+    exploration: Exploration,
+    caps: Caps,
+    paging: Paging,
+    unranked: Indices,
 ) -> Arranged:
-    """Deal out the start of a ranked list, or all of it if it `is_whole`."""
+    """Deal out the start of a ranked list, or all of it if it `is_whole`.
+
+    `unranked` is empty, or holds all that could follow within reach. If none of them fits, their order is not needed.
+    """
+    caps = by_reference(caps)
     dealt = np.full(paging.stop, -1, np.int32)  # by place: the item, or -1 where nothing fits
     rules, ranks = np.zeros(paging.stop, np.uint8), np.full(paging.stop, -1, np.int32)
     is_dealt = np.zeros(len(caps.start), np.bool_)
@@ -100,6 +113,7 @@ def arranged(
         for item in pinned_here:
             _count(caps, item)
         rank, reach = first_waiting, min(end + LOOK_AHEAD, len(ranked))
+        is_settled = is_whole or reach == end + LOOK_AHEAD  # whether nothing past `reach` can come onto this page
         for place in range(start, min(end, paging.stop)):
             while first_waiting < len(ranked) and is_dealt[ranked[first_waiting]]:
                 first_waiting += 1
@@ -122,7 +136,8 @@ def arranged(
                     _forget(caps, pinned_here, dealt[start:place])
                     rank = first_waiting
                 if rank == reach:
-                    needs_more |= not is_whole and reach < end + LOOK_AHEAD
+                    is_settled = is_settled or _wait_in_vain(unranked, is_dealt, caps)
+                    needs_more |= not is_settled
                     continue
                 dealt[place], ranks[place] = ranked[rank], rank
             is_dealt[dealt[place]] = True
@@ -157,6 +172,18 @@ def _next_explored(exploration: Exploration, is_dealt: Bools, caps: Caps) -> int
         if exploration.turns[k] < lowest and not is_dealt[item] and _fits(caps, item):
             best, lowest = item, exploration.turns[k]
     return best
+
+
+@kernel
+def _wait_in_vain(items: Indices, is_dealt: Bools, caps: Caps) -> bool:
+    """Whether some of the items are waiting, and none of those fits the page."""
+    is_any_waiting = False
+    for item in items:
+        if not is_dealt[item]:
+            if _fits(caps, item):
+                return False
+            is_any_waiting = True
+    return is_any_waiting
 
 
 @kernel
