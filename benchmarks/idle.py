@@ -11,7 +11,7 @@ import psutil
 from benchmarks.deployed import Deployment, report, servers
 from benchmarks.measuring import generated
 
-SETTLE_S, WATCH_S = 5, 30
+SETTLE_S, WATCH_S = 8, 20
 
 
 def main() -> None:

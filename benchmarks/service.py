@@ -5,7 +5,6 @@ python -m benchmarks.service [DATA ...] [--generated N_RATINGS]
 Of an event log, it times only the backlog of its interactions.
 """
 
-import asyncio
 import dataclasses
 import http.client
 import time
@@ -27,6 +26,7 @@ from worker.kafka.topics import qualified
 
 REQUESTS_PER_S, RATINGS_PER_S = 200, 20_000
 MOST_LIVE_RATINGS, LARGEST_BACKLOG, N_BACKLOGS = 300_000, 1_000_000, 3
+MOST_ECHOES = 2000
 
 
 def report_waits(work: str, waits: list[float], bare_waits: list[float] | None = None) -> None:
@@ -51,7 +51,7 @@ def backlog(system: Deployment, data: Dataset) -> None:
     settled = time.perf_counter()
     system.rest()
     n_parsed, bare_started = min(size, LARGEST_BACKLOG), time.process_time()
-    parsed = max(asyncio.run(bare.parsed_per_second(system.settings, f"{unit}s", n_parsed)) for _ in range(2))
+    parsed = max(bare.parsed_per_second(system.settings, f"{unit}s", n_parsed) for _ in range(2))
     bare_cpu = (time.process_time() - bare_started) / (2 * n_parsed)
     report("Backlog to stored and served", size / (served - started), f"{unit}s/s", parsed)
     report("  until no row is stale", size / (settled - started), f"{unit}s/s", parsed)
@@ -73,14 +73,15 @@ class Run:
         create_topics(self.bare, {"ratings": partitions, "requests": partitions, "recommendations": 1})
         cleanup.enter_context(bare.running(bare.echo, self.bare))
         self.echo = cleanup.enter_context(closing(Asker(self.bare)))
+        self.requests.answers_per_second(self.echo)  # The broker's code for this path is compiled as it runs.
 
     def worker_bytes(self) -> int:
         return psutil.Process(self.worker.pid).memory_info().rss
 
     def floods(self) -> None:
-        self.requests.answers_per_second(self.echo)  # The broker's code for this path is compiled as it runs.
         echoed, cpu = self.requests.answers_per_second(self.echo), cpu_seconds(self.worker.pid)
         report("Answers", self.requests.answers_per_second(self.asker), "/s", echoed)
+        time.sleep(0.1)  # The child that shared the work counts once it has ended.
         report("  the worker's CPU", 1e6 * (cpu_seconds(self.worker.pid) - cpu) / len(self.requests.users), "us/answer")
         report("  in MessagePack", self.requests.answers_per_second(self.asker, packed=True), "/s", echoed)
 
@@ -100,7 +101,9 @@ class Run:
             peak = threads.submit(peak_of_children, rounds)
             waits = self.asker.time(self.requests.until(rounds.done), REQUESTS_PER_S)
         report_waits(
-            "Request during tuning", waits, self.echo.time(self.requests.some(len(waits) // 2), REQUESTS_PER_S)
+            "Request during tuning",
+            waits,
+            self.echo.time(self.requests.some(min(len(waits), MOST_ECHOES)), REQUESTS_PER_S),
         )
         for stored in rounds.result():
             report(f"  the round of {stored.round.model}", stored.round.seconds, "s")
@@ -199,8 +202,8 @@ def main(arguments: list[str] | None = None) -> None:
             return backlog(system, data.take(~data.is_rating()))
         run = Run(data, system, cleanup)
         backlog(system, run.imported)
-        run.floods()
         run.during_tuning()
+        run.floods()
         run.during_traffic()
         run.size()
         run.freshness()

@@ -1,15 +1,17 @@
 from benchmarks import engine, signals
 from hybridcf.generated import generate
+from hybridcf.messages.kinds import KINDS
 from hybridcf.models.adaptive.ranking.signals import SIGNALS
 
 
-def test_every_verb_is_timed(monkeypatch):
-    monkeypatch.setattr(engine, "generated", lambda size: generate(150, 200, size))
-    monkeypatch.setattr(engine, "N_LIVE", 2200)
-    monkeypatch.setattr(engine, "N_ASKED", 2)
-    timed = engine.measure(6000).keys()
-    assert {"recommend (µs)", "audience (µs)", "tuning round, adaptive (s)"} < timed
-    assert {"predict (µs)", "predict, threshold (µs)", "predict, preference (µs)"} < timed
+def test_every_kind_of_request_and_event_is_timed(monkeypatch):
+    monkeypatch.setattr(engine, "generated", lambda size: generate(150, 200, 2500 + size))
+    monkeypatch.setattr(engine, "N_TURNS", 1)
+    monkeypatch.setattr(engine, "N_CALLS_A_TURN", 2)
+    figures = engine.measure(100)
+    assert all(small > 0 and large > 0 for small, large in figures.values())
+    of_events = {"rate", "track", "register_user", "register_item", "merge_user", "erase_user", "erase_item"}
+    assert {*KINDS, *of_events} < {name.partition(",")[0] for name in figures}
 
 
 def test_every_signal_that_the_data_has_is_left_out_in_turn(monkeypatch, capsys):
