@@ -7,19 +7,27 @@ python -m benchmarks.memory --visitors 1000000
 import argparse
 import contextlib
 import dataclasses
+import os
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.compute as pc
+from confluent_kafka import Producer
+from numpy.typing import NDArray
 
 from benchmarks.deployed import Deployment, cpu_seconds, create_topics, report
-from benchmarks.load import Record, publish
+from benchmarks.load import PATIENCE_S, Record, publish
 from hybridcf.sleep.budget import BYTES_A_MARK
+from worker.kafka.topics import qualified
 from worker.local import LocalStack, LocalWorker
 from worker.runtime.budget import MB
 from worker.settings import Settings
@@ -27,16 +35,30 @@ from worker.store.keys import Keys
 
 EVENTS_A_VISIT = 4
 N_ASKED, ASKED_PER_S = 2000, 100
-_VISITS_AT_ONCE = 50_000
+_VISITS_AT_ONCE = 10_000
 _KINDS = np.array(["view"] * 17 + ["cart"] * 2 + ["purchase"])
+_START = time.time() - 366 * 86_400
 
 
-def interactions(n_events: int, n_users: int, n_items: int) -> Iterator[Record]:
+class Columns(NamedTuple):
+    users: NDArray[np.int64]
+    items: NDArray[np.int64]
+    events: NDArray[np.str_]
+    times: NDArray[np.float64]
+
+    def as_json(self) -> list[bytes]:
+        user, item, event, moment = (pa.array(column).cast(pa.string()) for column in self)
+        pieces = '{"user_id":"u', user, '","item_id":"i', item, '","event":"', event, '","timestamp":', moment, "}"
+        values: list[bytes] = pc.binary_join_element_wise(*pieces, "").cast(pa.binary()).to_pylist()
+        return values
+
+
+def interactions(n_events: int, n_users: int, n_items: int) -> Iterator[Columns]:
     """A year of visits. One who returns is as likely to be 10 to 100 users old as 100 to 1,000, and so on.
 
     An item's popularity falls with its rank, and the items of one visit are near each other in rank.
     """
-    rng, n_visits, start = np.random.default_rng(0), n_events // EVENTS_A_VISIT, time.time() - 366 * 86_400
+    rng, n_visits = np.random.default_rng(0), n_events // EVENTS_A_VISIT
     for first in range(0, n_visits, _VISITS_AT_ONCE):
         visits = np.arange(first, min(first + _VISITS_AT_ONCE, n_visits))
         newest = visits * n_users // n_visits
@@ -45,11 +67,34 @@ def interactions(n_events: int, n_users: int, n_items: int) -> Iterator[Record]:
         wanted = (100 * ((n_items / 100 + 1) ** rng.random(len(visits)) - 1)).astype(np.int64)
         size = EVENTS_A_VISIT * len(visits)
         items = (np.repeat(wanted, EVENTS_A_VISIT) + rng.integers(30, size=size)) % n_items
-        times = start + (EVENTS_A_VISIT * first + np.arange(size)) * (365 * 86_400 / n_events)
-        columns = np.repeat(users, EVENTS_A_VISIT), items, rng.choice(_KINDS, size), times
-        for user, item, event, moment in zip(*(column.tolist() for column in columns), strict=True):
-            value = f'{{"user_id":"u{user}","item_id":"i{item}","event":"{event}","timestamp":{moment:.3f}}}'
-            yield "interactions", f"u{user}", value.encode()
+        times = _START + (EVENTS_A_VISIT * first + np.arange(size)) * (365 * 86_400 / n_events)
+        yield Columns(np.repeat(users, EVENTS_A_VISIT), items, rng.choice(_KINDS, size), times.round(3))
+
+
+def publish_interactions(settings: Settings, n_events: int, n_users: int, n_items: int) -> None:
+    """Each core fills its own partitions, so that every partition is in time order."""
+    n_processes = min(os.cpu_count() or 1, settings.partitions)
+
+    def publish_share(share: int) -> None:
+        config = {"bootstrap.servers": settings.kafka, "log_level": 0, "compression.type": "lz4", "linger.ms": 50}
+        producer, topic = Producer(config), qualified(settings, "interactions")
+        for columns in interactions(n_events, n_users, n_items):
+            own = Columns(*(column[columns.users % settings.partitions % n_processes == share] for column in columns))
+            partitions = (own.users % settings.partitions).tolist()
+            for value, partition in zip(own.as_json(), partitions, strict=True):
+                producer.produce(topic, value, None, partition)
+            while len(producer) > 50_000:
+                producer.poll(0.01)
+        if producer.flush(PATIENCE_S):
+            raise TimeoutError("Kafka did not take the records")
+
+    processes = [get_context("fork").Process(target=publish_share, args=[share]) for share in range(n_processes)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    if any(process.exitcode for process in processes):
+        raise RuntimeError("a publisher failed")
 
 
 class PeakMemory(threading.Thread):
@@ -74,20 +119,14 @@ class PeakMemory(threading.Thread):
 
 def push(stack: LocalStack, settings: Settings, n_events: int, n_users: int, n_items: int, cleanup: ExitStack) -> None:
     create_topics(settings, {"interactions": settings.partitions})
-    publish(settings, interactions(n_events, n_users, n_items))
+    started = time.perf_counter()
+    publish_interactions(settings, n_events, n_users, n_items)
+    report("Publishing", time.perf_counter() - started, "s")
     system = Deployment(stack, settings, 1, cleanup)
     (worker,) = system.workers
-    peak, marks = PeakMemory(worker), []
-    for tenth in range(11):
-        while (n_stored := system.n_stored()) < max(1, tenth * n_events // 10):
-            if not worker.running:
-                raise RuntimeError(worker.why_stopped())
-            time.sleep(0.05)
-        marks.append((n_stored, time.perf_counter(), cpu_seconds(worker.pid)))
-    events, seconds, cpu = np.diff(marks, axis=0).T
-    print("Events a second, by tenth:", *(f"{rate:,.0f}" for rate in events / seconds))
-    print("A second of processor time:", *(f"{rate:,.0f}" for rate in events / cpu))
-    report("The last tenth's rate over the first's", (events / seconds)[-1] / (events / seconds)[0], "")
+    peak = PeakMemory(worker)
+    rates = list(time_tenths(stack, system, n_events, peak))
+    report("The last tenth's rate over the first's", rates[-1] / rates[0], "")
     system.rest()
     status = system.asker.ask(kind="status")["status"]
     if status["n_interactions"] != n_events:
@@ -103,6 +142,32 @@ def push(stack: LocalStack, settings: Settings, n_events: int, n_users: int, n_i
     report("Restart until ready", time.perf_counter() - started, "s")
     report("Its processor time", cpu_seconds(worker.pid), "s")
     report("Its peak memory", peak.own / MB, "MB")
+
+
+def time_tenths(stack: LocalStack, system: Deployment, n_events: int, peak: PeakMemory) -> Iterator[float]:
+    """Prints each tenth of the events as it ends, and yields its events a second."""
+    (worker,) = system.workers
+
+    def reading_at(n_wanted: int) -> NDArray[np.float64]:
+        while (n_stored := system.n_stored()) < n_wanted:
+            if not worker.running:
+                raise RuntimeError(worker.why_stopped())
+            time.sleep(0.05)
+        own = sum(psutil.Process(worker.pid).cpu_times()[:2])
+        others = cpu_seconds(worker.pid) - own, cpu_seconds(stack.redis.pid), cpu_seconds(stack.kafka.pid)
+        return np.array([n_stored, time.perf_counter(), own, *others])
+
+    before = reading_at(1)
+    for tenth in range(1, 11):
+        after = reading_at(tenth * n_events // 10)
+        (n_stored, seconds, own, children, redis, kafka), before = after - before, after
+        print(
+            f"Tenth {tenth:2}: {n_stored / seconds:7,.0f} events/s in {seconds:5.1f} s. Processor: worker {own:5.1f} s, "
+            f"its children {children:4.1f}, Redis {redis:4.1f}, Kafka {kafka:4.1f}. "
+            f"Peak so far: {peak.own / MB:,.0f} MB, {peak.with_children / MB:,.0f} with children",
+            flush=True,
+        )
+        yield n_stored / seconds
 
 
 def time_sleepers(system: Deployment, n_users: int) -> None:
@@ -133,7 +198,8 @@ def come_and_go(stack: LocalStack, settings: Settings, n_visitors: int, cleanup:
 
     visitors = [f"visitor{k}" for k in range(n_visitors)]
     view = '{{"user_id":"{}","item_id":"i{}","event":"view"}}'
-    before = size_after(interactions(200_000, 20_000, 2000))
+    publish_interactions(settings, 200_000, 20_000, 2000)
+    before = size_after([])
     report("Before", before, "MB")
     views = (("interactions", user, view.format(user, k % 2000).encode()) for k, user in enumerate(visitors))
     report(f"With {n_visitors:,} visitors", size_after(views), "MB")

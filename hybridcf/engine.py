@@ -221,6 +221,10 @@ class Engine:
         """The id at each public index, or None where one has gone. The sequence follows later changes."""
         return self.state.items.ids if side == "item" else IdsByIndex(self.state.users.public, self.state.users.ids)
 
+    def ids_from(self, side: Side, first_index: int) -> dict[int, str]:
+        """The ids in memory by their public indices, from that one on."""
+        return self.state.registry(side).ids_from(first_index)
+
     def knows(self, side: Side, entity_id: str) -> bool:
         with self._lock:
             return entity_id in self.state.registry(side).index

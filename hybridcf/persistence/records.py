@@ -74,9 +74,10 @@ class Records:
 
     def take_changed(self) -> Iterator[tuple[str, bytes]]:
         """Every (table, field) that has changed since the last call. Only the iterating takes time."""
-        gone = ((name, b"%d" % index) for index in self._unstored.take_gone() for name in ("users", "user-rows"))
+        indices = self._unstored.take_gone()
+        gone = [zip(repeat(name), map(b"%d".__mod__, indices)) for name in ("users", "user-rows")]
         changed = [zip(repeat(name), table.take_changed()) for name, table in self._tables.items()]
-        return chain(gone, self._unstored_sleepers(), *changed)
+        return chain(*gone, self._unstored_sleepers(), *changed)
 
     def _unstored_sleepers(self) -> Iterator[tuple[str, bytes]]:
         """These stay in memory until they are known to be stored, so they are listed as they are when iterated."""

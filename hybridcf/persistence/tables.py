@@ -175,8 +175,9 @@ class EntityTable(StoredTable):
 
     def _record(self, idx: int) -> EntityRecord:
         registry, changes = self._registry, self._state.timeline.changes(self._side)
-        record = self._record_type(registry.id_of(idx), changes.item(idx), registry.registrations(idx))
-        record.described_at = registry.first_described(idx)
+        record = self._record_type(registry.id_of(idx), changes.item(idx))
+        if registry.registered[idx]:
+            record.registrations, record.described_at = registry.registrations(idx), registry.first_described(idx)
         if self._side == "item":
             record.asleep = self._state.sleepers.of_item(idx)
         return record
@@ -259,8 +260,8 @@ class UserTable(EntityTable):
             if part.has_any(idx):
                 setattr(record, name, part.pack(idx))
         index_of = self._registry.public.of_slot.item
-        links = self._state.merges.links.get(idx, ())
-        record.merges = [Link(time, NOBODY if user == NOBODY else index_of(user)) for time, user in links]
+        if links := self._state.merges.links.get(idx):
+            record.merges = [Link(time, NOBODY if user == NOBODY else index_of(user)) for time, user in links]
         record.weights = self._state.personal_weights.get(idx)
         return record
 

@@ -198,7 +198,8 @@ def _count(state: State, slots: Indices, held: Held, n_present: int, sign: int) 
     for kind in np.flatnonzero(np.bincount(events.kinds)).tolist():
         sleepers.count(columns.of_kind(kind), events.items[events.kinds == kind], sign)
     n_items = len(state.items)
-    pairs = np.unique(events.users.astype(np.int64) * n_items + events.items)
+    pairs = np.sort(events.users.astype(np.int64) * n_items + events.items)
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]  # This is several times as quick as `np.unique`.
     sleepers.count(columns.USERS, (pairs % n_items).astype(np.int32), sign)
 
     for name, (_, entries) in held.items():

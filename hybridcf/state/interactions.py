@@ -94,6 +94,10 @@ class InteractionLog:
         self.log.entries[places_in(self.log.start[users], self.log.length[users])] = held[~gone]
         self.size -= int(np.count_nonzero(gone))
 
+    def empty(self, users: Indices) -> None:
+        self.size -= int(self.log.length[users].sum())
+        self.log.length[users] = 0
+
     def oldest_times(self, passed_over: Bools) -> Doubles:
         """By user: the time of their oldest entry whose kind is not passed over, or infinity."""
         return _oldest_times(self.log, passed_over)
@@ -290,6 +294,10 @@ class ImpressionLog(InteractionLog):
         _count_items(self.log, users, -1, self.n_by_item)
         super().remove(users, gone)
         _count_items(self.log, users, 1, self.n_by_item)
+
+    def empty(self, users: Indices) -> None:
+        _count_items(self.log, users, -1, self.n_by_item)
+        super().empty(users)
 
 
 @kernel

@@ -80,6 +80,13 @@ class Registry:
         assert entity_id is not None, "an erased entity has nothing left that could point at it"
         return entity_id
 
+    def ids_from(self, first_index: int) -> dict[int, str]:
+        """The ids by their public indices, from that one on."""
+        indices, slots = self.public.lookup
+        is_wanted = (indices >= first_index) & (slots >= 0)
+        ids = zip(indices[is_wanted].tolist(), map(self.ids.__getitem__, slots[is_wanted].tolist()), strict=True)
+        return {index: entity_id for index, entity_id in ids if entity_id is not None}
+
     def find(self, ids: Sequence[str]) -> Indices:
         """Each id's index, or -1."""
         return np.fromiter(map(self.index.get, ids, repeat(-1)), np.int32, len(ids))

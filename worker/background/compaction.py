@@ -5,7 +5,9 @@ That keeps Redis no larger than the live data, and it is how an erased id leaves
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import chain, groupby
+from operator import itemgetter
 
 from hybridcf.engine import Engine
 from hybridcf.errors import RequestError
@@ -19,6 +21,7 @@ from worker.runtime.fork import ChildError, StreamingChild
 from worker.runtime.pacing import Backlog
 from worker.store import Head, Store, number
 from worker.store.compaction import Extent, Write, in_chunks, tend, write_and_commit
+from worker.store.keys import BUCKETED, bucket_of
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +36,6 @@ TEND_EVERY_S = 2.0
 # Seconds of rest for each second that a compaction took.
 REST_PER_SECOND = 4
 _LEAST_REST_S = 1.0
-_DIRECTORIES = {"users": "user-ids", "items": "item-ids"}
 
 
 def is_due(untrimmed_s: float, quiet_s: float, *, has_news: bool, has_backlog: bool) -> bool:
@@ -46,27 +48,37 @@ def is_due(untrimmed_s: float, quiet_s: float, *, has_news: bool, has_backlog: b
     return untrimmed_s > BUSY_AFTER_S or (has_news and quiet_s > QUIET_S)
 
 
-def _writes(local: LocalState, head: Head) -> Iterator[Write]:
+def _writes(local: LocalState, head: Head, lists_new_users: bool) -> Iterator[Write]:
     """The writes that bring the hashes from the compaction in `head` up to this state."""
-    yield from _new_ids(local.engine, "user", head.n_user_ids)
-    yield from _new_ids(local.engine, "item", head.n_item_ids)
-    user_ids = local.engine.ids("user")
+    engine, n_listed = local.engine, head.n_user_ids - head.n_unlisted_users
+    new_users = engine.ids_from("user", n_listed) if lists_new_users else {}
+    yield from _listing("user", new_users)
+    yield from _listing("item", engine.ids_from("item", head.n_item_ids))
+    user_ids = engine.ids("user")
+    changed = (user_ids[index] for index in local.changed_profiles() if index < n_listed)
     # A new index may belong to a user who was erased and is back, and whose former profile must go.
-    for index in local.changed_profiles().union(range(head.n_user_ids, len(user_ids))):
-        if (user_id := user_ids[index]) is not None:
-            yield Write("profiles", user_id.encode(), _profile(local.engine, user_id))
-    for table, field in local.changed_records():
-        value = local.records.dump(table, field)
-        yield Write(table, field, value)
-        if value is None and table in _DIRECTORIES:
-            yield Write(_DIRECTORIES[table], field, None)
+    for user_id in filter(None, chain(changed, new_users.values())):
+        yield Write("profiles", user_id.encode(), _profile(engine, user_id))
+
+    # Later indices are not in Redis, so one that has come and gone since then needs no deleting.
+    n_stored = {"users": head.n_user_ids, "user-rows": head.n_user_ids}
+    directories = {"users": ("user-ids", n_listed), "items": ("item-ids", head.n_item_ids)}
+    for table, places in groupby(local.changed_records(), itemgetter(0)):
+        fields = map(itemgetter(1), places)
+        for field in sorted(fields, key=bucket_of) if table in BUCKETED else fields:
+            value = local.records.dump(table, field)
+            if value is not None or table not in n_stored or int(field) < n_stored[table]:
+                yield Write(table, field, value)
+            if value is None and table in directories:
+                directory, n_in_directory = directories[table]
+                if int(field) < n_in_directory:
+                    yield Write(directory, field, None)
 
 
-def _new_ids(engine: Engine, side: Side, n_listed: int) -> Iterator[Write]:
-    for index, new_id in enumerate(engine.ids(side)[n_listed:], start=n_listed):
-        if new_id is not None:
-            yield Write(f"{side}-ids", b"%d" % index, new_id.encode())
-            yield Write(f"{side}-index", new_id.encode(), b"%d" % index)
+def _listing(side: Side, ids_by_index: Mapping[int, str]) -> Iterator[Write]:
+    for index, new_id in ids_by_index.items():
+        yield Write(f"{side}-ids", b"%d" % index, new_id.encode())
+        yield Write(f"{side}-index", new_id.encode(), b"%d" % index)
 
 
 def _profile(engine: Engine, user_id: str) -> bytes | None:
@@ -76,7 +88,7 @@ def _profile(engine: Engine, user_id: str) -> bytes | None:
         return None
 
 
-async def compact(store: Store, local: LocalState, head: Head) -> bool:
+async def compact(store: Store, local: LocalState, head: Head, *, lists_new_users: bool = True) -> bool:
     """Brings the records from the compaction in `head` up to this state. Returns False if that was refused.
 
     The child only serialises, because after a fork a name look-up or a TLS handshake can wait for ever on a lock.
@@ -84,8 +96,9 @@ async def compact(store: Store, local: LocalState, head: Head) -> bool:
     async with local.whole:
         local.begin_compaction()
         n_users, n_items = (len(local.engine.ids(side)) for side in ("user", "item"))
-        extent = Extent(local.position, dict(local.offsets), n_users, n_items)
-        child = StreamingChild(lambda: in_chunks(store.keys, _writes(local, head)), niceness=5)
+        n_unlisted = 0 if lists_new_users else head.n_unlisted_users + n_users - head.n_user_ids
+        extent = Extent(local.position, dict(local.offsets), n_users, n_items, n_unlisted)
+        child = StreamingChild(lambda: in_chunks(store.keys, _writes(local, head, lists_new_users)), niceness=5)
     with child:
         is_committed = await write_and_commit(store, head, child.results(CHUNK_TIMEOUT_S), extent)
     if is_committed:
@@ -155,8 +168,10 @@ class Compactor:
         if number(local.position) <= number(head.compacted):
             return
         started = time.monotonic()
+        # Most who come with such a backlog are asleep before it ends, and their profiles would only be deleted again.
+        is_turning_over = self._backlog.is_large and local.engine.state.sleepers.has_any
         try:
-            await compact(self._store, local, head)
+            await compact(self._store, local, head, lists_new_users=not is_turning_over)
         except ChildError as error:
             log.warning("Could not compact the journal, and will try again: %s", error)
         finally:

@@ -96,13 +96,14 @@ class LocalState:
         self._changed_records.append(self.records.take_changed())
         self._changed_profiles.append(self.engine.take_changed_profiles())
 
-    def changed_records(self) -> set[tuple[str, bytes]]:
+    def changed_records(self) -> Iterable[tuple[str, bytes]]:
         """The tables and fields to write. This is slow and works once, so it is for a forked child."""
-        return set(chain(*self._changed_records))
+        first, *later = self._changed_records
+        return sorted(set(chain(first, *later))) if later else first
 
     def changed_profiles(self) -> set[int]:
         """The indices of the users whose profiles to write."""
-        return set(chain(*self._changed_profiles))
+        return set(map(int, chain(*self._changed_profiles)))
 
     def end_compaction(self, entry_number: int) -> None:
         """Forgets the changes, now that Redis's records reflect that entry."""

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 # Shares of the memory beyond the program's own. Sleep frees the first beyond what it must. Records that wait in memory
 # bring on a compaction at the second, and hold up ingest at the third.
-SLACK_SHARE, COMPACT_SHARE, WAIT_SHARE = 0.03, 0.03, 0.08
+SLACK_SHARE, COMPACT_SHARE, WAIT_SHARE = 0.03, 0.05, 0.1
 MOST_IN_AN_ENTRY = 10_000  # users
 _LOOK_EVERY_S, _LOOK_EVERY_EVENTS = 1.0, 5000
 _WARN_EVERY_S = 60.0

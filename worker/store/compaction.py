@@ -9,6 +9,7 @@ import contextlib
 import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple, Self
@@ -20,7 +21,7 @@ from worker.store.errors import ShardsApartError
 from worker.store.head import Head, new_token, number
 from worker.store.journal import Store
 from worker.store.keys import Keys
-from worker.store.parts import Chunk, Generation, OvertakenError, Part, for_each, read_parts
+from worker.store.parts import CHUNK_BYTES, CHUNK_WRITES, Chunk, Generation, OvertakenError, Part, for_each, read_parts
 from worker.store.snapshot import Snapshot, read_fields
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,7 @@ class Extent(NamedTuple):
     offsets: dict[str, int]
     n_user_ids: int
     n_item_ids: int
+    n_unlisted_users: int = 0
 
 
 class Unlisted(NamedTuple):
@@ -63,18 +65,28 @@ class Unlisted(NamedTuple):
     indices: list[bytes]
 
 
+class _Filling:
+    """The writes that will make one chunk."""
+
+    def __init__(self) -> None:
+        self.by_name: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
+        self.n_writes = self.n_bytes = 0
+
+
 def in_chunks(keys: Keys, writes: Iterable[Write]) -> Iterator[Chunk | Unlisted]:
-    chunks = [Chunk(part) for part in range(keys.n_parts)]
+    filling: defaultdict[int, _Filling] = defaultdict(_Filling)  # by part
     unlisted: dict[str, list[bytes]] = {directory: [] for directory in _DIRECTORIES}
     for table, field, value in writes:
         part, name = keys.place(table, field)
-        chunks[part].add(name, field, value)
-        if chunks[part].is_full:
-            yield chunks[part]
-            chunks[part] = Chunk(part)
+        chunk = filling[part]
+        chunk.by_name[name][field] = value or b""
+        chunk.n_writes += 1
+        chunk.n_bytes += len(field) + len(value or b"")
+        if chunk.n_writes == CHUNK_WRITES or chunk.n_bytes >= CHUNK_BYTES:
+            yield Chunk.of(part, filling.pop(part).by_name)
         if value is None and table in unlisted:
             unlisted[table].append(field)
-    yield from (chunk for chunk in chunks if chunk.names)
+    yield from (Chunk.of(part, chunk.by_name) for part, chunk in filling.items())
     for directory, indices in unlisted.items():
         remaining = iter(indices)
         while some := list(islice(remaining, _IDS_PER_STEP)):
@@ -132,6 +144,7 @@ class Rewrite:
             "compacted_offsets": extent.offsets,
             "n_user_ids": extent.n_user_ids,
             "n_item_ids": extent.n_item_ids,
+            "n_unlisted_users": extent.n_unlisted_users,
         }
         head = msgspec.structs.replace(self._head, **changes)
         await self.complete(head)

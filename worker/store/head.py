@@ -32,11 +32,13 @@ class Head(msgspec.Struct, frozen=True):
     last: Position
     # The Kafka offsets that the records reflect. They are stored as JSON.
     compacted_offsets: dict[str, int] = {}
-    # How many indices the directories of ids cover.
+    # How many indices the records cover.
     n_user_ids: Count = 0
     n_item_ids: Count = 0
     # The generation of the parts that holds those records.
     generation: Count = 0
+    # So many of the latest indices of users are not yet in the directories of ids, and have no profile.
+    n_unlisted_users: Count = 0
 
     @classmethod
     def new(cls, settings: Settings) -> "Head":

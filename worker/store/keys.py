@@ -11,6 +11,10 @@ BUCKETED = ("sleepers",)
 N_BUCKETS = 16 * N_PARTS
 
 
+def bucket_of(field: bytes) -> int:
+    return zlib.crc32(field) % N_BUCKETS
+
+
 class Keys:
     def __init__(self, settings: Settings) -> None:
         namespace = settings.namespace
@@ -42,10 +46,9 @@ class Keys:
 
     def place(self, table: str, field: bytes) -> tuple[int, str]:
         """The part that holds a record, and the name of its hash there."""
-        checksum = zlib.crc32(field)
         if table in BUCKETED:
-            return self.place_of_bucket(table, checksum % N_BUCKETS)
-        return checksum % self.n_parts, table
+            return self.place_of_bucket(table, bucket_of(field))
+        return zlib.crc32(field) % self.n_parts, table
 
     def place_of_bucket(self, table: str, bucket: int) -> tuple[int, str]:
         return bucket % self.n_parts, f"{table}:{bucket}"

@@ -6,9 +6,11 @@ be brought back, until it is retired.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+import msgpack
 import msgspec
 
 from worker.store import scripts
@@ -20,8 +22,9 @@ Subject = TypeVar("Subject")
 Result = TypeVar("Result")
 
 # A chunk holds up the worker's loop for one copy, and Redis for one short script.
-CHUNK_BYTES = 1 << 16
-_FIELDS_PER_READ = 200
+CHUNK_BYTES = 1 << 18
+CHUNK_WRITES = 2000  # Lua passes no more than 8,000 arguments to a command.
+_FIELDS_PER_READ = 1000
 _PARTS_AT_ONCE = 8
 _ADVICE = "It cannot be set aside. Restore Redis from a backup."
 
@@ -54,23 +57,18 @@ class PartState(msgspec.Struct, frozen=True):
         return [*later, self.unfinished] if self.unfinished else later
 
 
-class Chunk:
-    """Writes to one part, as the script reads them: each piece after its length, and an empty value for a deletion."""
+class Chunk(NamedTuple):
+    """Writes to one part, as the script reads them. An empty value is a deletion."""
 
-    def __init__(self, part: int) -> None:
-        self.part = part
-        self.names: set[str] = set()
-        self.packed = bytearray()
+    part: int
+    names: list[str]
+    packed: bytes  # MessagePack: for each hash its name, its fields and their values
 
-    def add(self, name: str, field: bytes, value: bytes | None) -> None:
-        self.names.add(name)
-        for piece in (name.encode(), field, value or b""):
-            self.packed += len(piece).to_bytes(4, "little")
-            self.packed += piece
-
-    @property
-    def is_full(self) -> bool:
-        return len(self.packed) >= CHUNK_BYTES
+    @classmethod
+    def of(cls, part: int, by_name: Mapping[str, Mapping[bytes, bytes]]) -> "Chunk":
+        """Requires: no hash has more than `CHUNK_WRITES`."""
+        hashes = [(name, list(fields), list(fields.values())) for name, fields in by_name.items()]
+        return cls(part, list(by_name), msgpack.packb(hashes, use_bin_type=False))  # Redis's Lua lacks that type.
 
 
 class Part:
@@ -112,14 +110,14 @@ class Part:
         """The values of the first few (name, field), as they would be `without` those generations."""
         places = places[:_FIELDS_PER_READ]
         names = [*map(_former, without), *{name for name, _ in places}]
-        arguments = [piece for place in places for piece in place]
-        state, values = await self._store.run(scripts.READ, self._keys(names), len(without), *arguments)
+        packed = msgpack.packb(places, use_bin_type=False)
+        state, values = await self._store.run(scripts.READ, self._keys(names), len(without), packed)
         self._take(state)
         return list(values)
 
     async def write(self, generation: int, chunk: Chunk) -> None:
         state = msgspec.structs.replace(self.state, unfinished=generation)
-        await self._change(scripts.WRITE, state, [_former(generation), *chunk.names], memoryview(chunk.packed))
+        await self._change(scripts.WRITE, state, [_former(generation), *chunk.names], chunk.packed)
 
     async def complete(self, generation: Generation) -> None:
         state = msgspec.structs.replace(self.state, complete=(*self.state.complete, generation), unfinished=0)
@@ -132,10 +130,12 @@ class Part:
             state = msgspec.structs.replace(self.state, complete=complete, unfinished=undone)
             # Another object reads, so that what it finds does not replace the state which fences these writes.
             async for page in Part(self._store, self.number).former_pages(undone):
-                chunk = Chunk(self.number)
-                for write in page:
-                    chunk.add(*write)
-                await self._change(scripts.RESTORE, state, chunk.names, memoryview(chunk.packed))
+                for first in range(0, len(page), CHUNK_WRITES):
+                    by_name: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
+                    for name, field, value in page[first : first + CHUNK_WRITES]:
+                        by_name[name][field] = value
+                    chunk = Chunk.of(self.number, by_name)
+                    await self._change(scripts.RESTORE, state, chunk.names, chunk.packed)
             state = msgspec.structs.replace(state, unfinished=0, last_undoing=new_token())
             await self._change(scripts.DISCARD, state, [_former(undone)])
 

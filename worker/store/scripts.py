@@ -60,16 +60,18 @@ local function key_of(name) return prefix .. name end
 _PART_CHANGE = f"""{_PART}
 if state ~= ARGV[1] then return 0 end
 redis.call('SET', KEYS[1], ARGV[2])
-local function each_write(visit)
-  local start = 1
-  while start <= #ARGV[3] do
-    local name, field, value, following = struct.unpack('<I4c0I4c0I4c0', ARGV[3], start)
-    visit(name, field, value)
-    start = following
+local function put(key, fields, values)
+  local set, deleted = {{}}, {{}}
+  for k = 1, #fields do
+    if values[k] == '' then
+      deleted[#deleted + 1] = fields[k]
+    else
+      local n = #set
+      set[n + 1], set[n + 2] = fields[k], values[k]
+    end
   end
-end
-local function put(key, field, value)
-  if value == '' then redis.call('HDEL', key, field) else redis.call('HSET', key, field, value) end
+  if #set > 0 then redis.call('HSET', key, unpack(set)) end
+  if #deleted > 0 then redis.call('HDEL', key, unpack(deleted)) end
 end
 """
 
@@ -151,23 +153,43 @@ redis.call('HSET', KEYS[1], 'claim', '', unpack(ARGV, head_start))
 return 1
 """
 
-# KEYS: a part's state, the hash of former values, the hashes to write.
+# KEYS: a part's state, the hash of former values, the hashes to write. A field that is written twice keeps its first
+# former value. Each command takes many fields, because a call from Lua costs more than a field does.
 WRITE = f"""#!lua
 {_PART_CHANGE}
-each_write(function(name, field, value)
-  local former = redis.call('HGET', key_of(name), field) or ''
-  if former ~= value then
-    redis.call('HSETNX', KEYS[2], name .. ' ' .. field, former)
-    put(key_of(name), field, value)
+local places, formers = {{}}, {{}}
+for _, hash in ipairs(cmsgpack.unpack(ARGV[3])) do
+  local name, fields, values = unpack(hash)
+  local held, changed, new = redis.call('HMGET', key_of(name), unpack(fields)), {{}}, {{}}
+  for k = 1, #fields do
+    local former = held[k] or ''
+    if former ~= values[k] then
+      local n, m = #changed + 1, #places + 1
+      changed[n], new[n] = fields[k], values[k]
+      places[m], formers[m] = name .. ' ' .. fields[k], former
+    end
   end
-end)
+  put(key_of(name), changed, new)
+end
+if #places == 0 then return 1 end
+local noted, unnoted = redis.call('HMGET', KEYS[2], unpack(places)), {{}}
+for k = 1, #places do
+  if not noted[k] then
+    local n = #unnoted
+    unnoted[n + 1], unnoted[n + 2] = places[k], formers[k]
+  end
+end
+if #unnoted > 0 then redis.call('HSET', KEYS[2], unpack(unnoted)) end
 return 1
 """
 
 # KEYS: a part's state, the hashes to write.
 RESTORE = f"""#!lua flags=allow-oom
 {_PART_CHANGE}
-each_write(function(name, field, value) put(key_of(name), field, value) end)
+for _, hash in ipairs(cmsgpack.unpack(ARGV[3])) do
+  local name, fields, values = unpack(hash)
+  put(key_of(name), fields, values)
+end
 return 1
 """
 
@@ -196,16 +218,16 @@ return {{state, string.match(redis.call('INFO', 'server'), 'run_id:(%x+)'), curs
 """
 
 # KEYS: a part's state, hashes of former values from the oldest on, the hashes to read. ARGV: the number of the former,
-# then (name, field)... Returns the state, and the values of the first fields, with "" for none.
+# then (name, field)... as MessagePack. Returns the state, and the values of the first fields, with "" for none.
 READ = f"""#!lua flags=no-writes
 {_PART}
 local values, n_bytes = {{}}, 0
-for k = 2, #ARGV, 2 do
-  local value = false
+for _, place in ipairs(cmsgpack.unpack(ARGV[2])) do
+  local name, field, value = place[1], place[2], false
   for former = 2, 1 + ARGV[1] do
-    value = value or redis.call('HGET', KEYS[former], ARGV[k] .. ' ' .. ARGV[k + 1])
+    value = value or redis.call('HGET', KEYS[former], name .. ' ' .. field)
   end
-  value = value or redis.call('HGET', key_of(ARGV[k]), ARGV[k + 1]) or ''
+  value = value or redis.call('HGET', key_of(name), field) or ''
   values[#values + 1] = value
   n_bytes = n_bytes + #value
   if n_bytes > {_STEP_BYTES} then break end

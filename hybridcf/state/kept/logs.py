@@ -80,7 +80,7 @@ class KeptLog(Kept[PackedInteractions]):
         return latest_of(log.start, log.length, log.entries["time"])
 
     def release(self, users: Indices) -> None:
-        self._log.remove(users, np.ones(self.lengths[users].sum(), np.bool_))
+        self._log.empty(users)
 
     def readmit(self, users: Indices, entries: Interactions) -> None:
         self._log.put(users, entries)

@@ -54,8 +54,14 @@ class PublicIndices:
             self._n_struck = 0
 
     def slot_of(self, index: int) -> int:
-        """The slot that has this index, or -1."""
-        return slot_of(self.lookup, index) if 0 <= index < self.n_given else -1
+        """The slot that has this index, or -1. A call of the kernel would take longer than the search."""
+        indices, slots = self.lookup
+        if not (len(indices) and 0 <= index <= indices.item(-1)):
+            return -1
+        if index < len(indices) and indices.item(index) == index:
+            return slots.item(index)
+        place = indices.searchsorted(np.int32(index))
+        return slots.item(place) if indices.item(place) == index else -1
 
 
 class IdsByIndex(Sequence[str | None]):

@@ -36,7 +36,7 @@ class Sleepers:
     def __init__(self) -> None:
         self.census: Census | None = None  # None until someone has slept
         self.totals: defaultdict[str, float] = defaultdict(float)  # by column, over all items
-        self._columns: dict[str, Doubles] = {}  # each by item
+        self._columns: dict[str, Doubles] = {}  # each by item, in an order that every worker shares
         self._n_items = 0
 
     @property
@@ -53,7 +53,8 @@ class Sleepers:
 
     def column(self, name: str) -> Doubles:
         if name not in self._columns:
-            self._columns[name] = grown(np.zeros(0), self._n_items, _empty(name))
+            new = grown(np.zeros(0), self._n_items, _empty(name))
+            self._columns = dict(sorted((self._columns | {name: new}).items()))
         return self._columns[name]
 
     def count(self, name: str, items: Indices, amounts: Doubles | float) -> None:
@@ -65,8 +66,11 @@ class Sleepers:
 
     def of_item(self, item: int) -> dict[str, float]:
         """Each column that holds something for this item."""
-        held = {name: column.item(item) for name, column in self._columns.items()}
-        return {name: value for name, value in sorted(held.items()) if value != _empty(name)}
+        return {
+            name: value
+            for name, column in self._columns.items()
+            if (value := column.item(item)) != (NEVER if name in _TIMES else 0)
+        }
 
     def restore(self, item: int, held: Mapping[str, float]) -> None:
         for name, value in held.items():
