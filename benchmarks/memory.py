@@ -162,8 +162,8 @@ def time_tenths(stack: LocalStack, system: Deployment, n_events: int, peak: Peak
         after = reading_at(tenth * n_events // 10)
         (n_stored, seconds, own, children, redis, kafka), before = after - before, after
         print(
-            f"Tenth {tenth:2}: {n_stored / seconds:7,.0f} events/s in {seconds:5.1f} s. Processor: worker {own:5.1f} s, "
-            f"its children {children:4.1f}, Redis {redis:4.1f}, Kafka {kafka:4.1f}. "
+            f"Tenth {tenth:2}: {n_stored / seconds:7,.0f} events/s in {seconds:5.1f} s. "
+            f"Processor: worker {own:5.1f} s, its children {children:4.1f}, Redis {redis:4.1f}, Kafka {kafka:4.1f}. "
             f"Peak so far: {peak.own / MB:,.0f} MB, {peak.with_children / MB:,.0f} with children",
             flush=True,
         )

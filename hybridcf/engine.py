@@ -35,6 +35,7 @@ from hybridcf.placements.placing import Placed, with_options
 from hybridcf.reporting.report import experiment_figures
 from hybridcf.similarity.rows import DUE_SHARE, Part, SimilarityRows
 from hybridcf.sleep import moving
+from hybridcf.sleep.budget import Footprint, footprint
 from hybridcf.sleep.people import Fetched, People, records_of
 from hybridcf.state.growth import Enlargement, grown
 from hybridcf.state.memory.indices import IdsByIndex
@@ -184,6 +185,10 @@ class Engine:
             return {}
         user_ids = [*(request.user_ids or ()), *([] if request.user_id is None else [request.user_id])]
         return records_of(self.state, map(str, user_ids), fetched)
+
+    def footprint(self) -> Footprint:
+        with self._lock:
+            return footprint(self.state, self.rows)
 
     def users_older_than(self, before: float, most: int) -> list[str]:
         """Some of those in memory who have interactions to forget, given that time."""

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from hybridcf import Recommender
 from hybridcf.persistence.records import SLEEPERS, TABLES, Records
+from hybridcf.similarity.table import row_of
 
 USERS, ITEMS = [f"u{k}" for k in range(6)], [f"i{k}" for k in range(7)]
 _users, _items = st.sampled_from(USERS), st.sampled_from(ITEMS)
@@ -114,7 +115,7 @@ def rows_by_id(engine):
     """Every row that is not empty, as {(kind, id): [(neighbour's id, component, component)]}."""
     users, items = engine.state.users.ids, engine.state.items.ids
     return {
-        (kind, ids[row]): [(ids[table.other[row, k]], *table.strength[row, k].tolist()) for k in range(length)]
+        (kind, ids[row]): [(ids[other], *both.tolist()) for other, both in zip(*row_of(table, row), strict=True)]
         for kind, ids, table in zip(
             ("users", "corated", "sequence"), (users, items, items), engine.rows.tables(), strict=True
         )

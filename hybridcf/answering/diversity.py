@@ -43,8 +43,8 @@ def diverse_order(
         best, best_value = done, -np.inf
         for slot in range(done, size):
             place, overlap = order[slot], np.float32(0)
-            for k in range(rows.length[last]):
-                overlap += rows.strength[last, k, 0] * (rows.other[last, k] == entities[place])
+            for at in range(rows.start[last], rows.start[last] + rows.length[last]):
+                overlap += rows.strength[at, 0] * (rows.other[at] == entities[place])
             similarity = 0.5 * (overlap + alike[place])
             closest[place] = max(closest[place], similarity + (1 - similarity) * worded[place])
             merit = (scores[place] - scores[size - 1]) / (scores[0] - scores[size - 1] + 1e-12)

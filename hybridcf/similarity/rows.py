@@ -12,8 +12,9 @@ from hybridcf.kernels.compile import Floats, Indices, Longs, kernel
 from hybridcf.kernels.top_k import roughly_best
 from hybridcf.messages.events import Side
 from hybridcf.messages.limits import MAX_LIST_LENGTH
+from hybridcf.similarity.blending import Blend, Counts, blend
 from hybridcf.similarity.builders import RowSums, SideView, overlap_row
-from hybridcf.similarity.side_rows import RowSizes, SideRows, built_at_of, n_sources
+from hybridcf.similarity.side_rows import FEW_EVENTS, RowSizes, SideRows, built_at_of, n_sources
 from hybridcf.similarity.table import NeighbourRow, Neighbours
 from hybridcf.state.event_index import EventIndex
 from hybridcf.state.growth import Enlargement, grown
@@ -22,7 +23,7 @@ from hybridcf.state.state import State
 log = logging.getLogger(__name__)
 
 SIZES: dict[Side, RowSizes] = {
-    "user": RowSizes(overlap_width=50, overlap_sources=50, reach=150),
+    "user": RowSizes(overlap_width=50, overlap_sources=50, reach=150, rowless_up_to=FEW_EVENTS),
     "item": RowSizes(overlap_width=50, overlap_sources=200, reach=150, sequence_width=100, sequence_sources=500),
 }
 WIDE_SOURCES, _WIDE_ENTRIES = 300, 150_000  # a row that a request asks for reads more
@@ -66,7 +67,7 @@ class SimilarityRows:
         """Similar users, co-rated items and sequence items, with a row for every index."""
         self.hold_entities()
         (similar_users,), (corated, sequences) = self.sides["user"].tables, self.sides["item"].tables
-        return similar_users, corated, sequences
+        return similar_users.rows, corated.rows, sequences.rows
 
     def hold_entities(self) -> None:
         n_users, n_items = len(self._state.users.ids), len(self._state.items.ids)
@@ -92,6 +93,9 @@ class SimilarityRows:
         self.hold_entities()
         return sum(_count_stale(self._changes(side), rows.built_at) for side, rows in self.sides.items())
 
+    def n_bytes(self, side: Side) -> int:
+        return self.sides[side].n_bytes(self.index.all_counts(side))
+
     def keys(self, part: Part = ALL) -> Longs:
         """The keys of every user and item with a rating."""
         first, step = part
@@ -103,7 +107,7 @@ class SimilarityRows:
         self.hold_entities()
         found = []
         for side, rows in self.sides.items():
-            changes, counts, public = self._changes(side), self.index.counts(side), self._public(side)
+            changes, counts, public = self._changes(side), self.index.all_counts(side), self._public(side)
             indices, shares = _due(changes, rows.built_at, counts, public, rows.sizes, float(share), part)
             found.append((row_key(side, indices), shares))
         keys, shares = map(np.concatenate, zip(*found, strict=True))
@@ -129,12 +133,9 @@ class SimilarityRows:
             if entity[0] < 0:  # It has gone since the key was chosen, and `install` passes it over.
                 built.append((key, b""))
                 continue
-            if side == "item" and self._has_slept_through(entity.item(0)):
-                built.append(
-                    (key, self.sides[side].pack(entity.item(0), registry.public, self._changes(side).item(entity[0])))
-                )
-                continue
             self._build(side, entity, self._drafts[side], draft_row, -1.0)
+            if side == "item" and self.index.n_asleep:
+                self._blend_draft(entity.item(0))
             built.append((key, self._drafts[side].pack(0, registry.public)))
             if time.perf_counter() >= deadline:
                 break
@@ -217,11 +218,15 @@ class SimilarityRows:
     def _changes(self, side: Side) -> Longs:
         return self.index.changes(side)[: len(self._state.registry(side))]
 
-    def _has_slept_through(self, item: int) -> bool:
-        """Whether most of those from whom the item's rows were built are asleep, so that fresh ones would know less."""
-        rows, n_awake = self.sides["item"], self.index.by_item.lists.length.item(item)
-        n_built_from = min(rows.built_at.item(item), self.index.item_counts.item(item), rows.sizes.sequence_sources)
-        return 2 * n_awake < n_built_from and any(table.length[item] for table in rows.tables)
+    def _blend_draft(self, item: int) -> None:
+        held, index = self.sides["item"], self.index
+        counts = Counts(index.by_item.lists.length, index.item_counts, self._state.items.rank)
+        if not counts.everyone[item]:
+            return
+        n_changes = index.item_changes.item(item) - held.built_at.item(item)
+        kinds = (held.sizes.overlap_sources, True), (held.sizes.sequence_sources, False)
+        for draft, table, kind in zip(self._drafts["item"].tables, held.tables, kinds, strict=True):
+            blend(draft, table.rows, Blend(item, n_changes, *kind), counts, self._working)
 
     def _public(self, side: Side) -> Indices:
         registry = self._state.registry(side)
@@ -232,6 +237,7 @@ class SimilarityRows:
 
     def _build(self, side: Side, indices: Indices, into: SideRows, rows: Indices, share: float) -> None:
         if len(indices):
+            indices, rows = np.ascontiguousarray(indices, np.int32), np.ascontiguousarray(rows, np.int32)
             into.build(indices, rows, share, self._view(side), self.index.changes(side))
 
 

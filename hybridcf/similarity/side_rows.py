@@ -6,22 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridcf.kernels.compile import Bools, Indices, Longs, kernel
+from hybridcf.kernels.compile import Bools, Indices, Longs, as_long, kernel, with_fixed_types
 from hybridcf.similarity.builders import SideView, overlap_row, sequence_row
 from hybridcf.similarity.table import (
-    NeighbourRow,
-    Neighbours,
+    BYTES_A_NEIGHBOUR,
+    PackedRows,
+    Table,
     drop_neighbours,
-    empty_table,
-    flag_damaged,
-    grown_table,
+    empty_rows,
+    new_row,
     pack_row,
-    to_slots,
-    unpack_row,
+    put_row,
+    unpack_rows,
 )
+from hybridcf.state.event_kinds import RATING
 from hybridcf.state.growth import grown
 from hybridcf.state.memory.indices import PublicIndices
 
+FEW_EVENTS = 5
+_WORD_BYTES = 4
 _BUILT_AT = struct.Struct("<q")
 
 
@@ -33,6 +36,8 @@ class RowSizes(NamedTuple):
     reach: int  # the latest entries of each list that those lead to
     sequence_width: int = 0
     sequence_sources: int = 0
+    # One who has no rating and at most so many events keeps no row, since a list makes theirs in a few microseconds.
+    rowless_up_to: int = 0
 
 
 class _Target(NamedTuple):
@@ -40,8 +45,8 @@ class _Target(NamedTuple):
 
     indices: Indices
     rows: Indices
-    overlaps: Neighbours
-    sequences: Neighbours
+    overlaps: Table
+    sequences: Table
     built_at: Longs
     unsaved: Bools
 
@@ -51,34 +56,43 @@ class SideRows:
 
     def __init__(self, sizes: RowSizes, n_rows: int = 0) -> None:
         self.sizes = sizes
-        self.tables = [empty_table(width) for width in (sizes.overlap_width, sizes.sequence_width) if width]
+        self.tables = [Table.empty(width) for width in (sizes.overlap_width, sizes.sequence_width) if width]
         self.built_at: Longs = np.zeros(0, np.int64)  # the entity's count of changes when its row was built
         self.unsaved: Bools = np.zeros(0, np.bool_)
         self.hold(n_rows)
 
     def hold(self, n_rows: int) -> None:
         if n_rows > len(self.built_at):
-            self.tables = [grown_table(table, n_rows) for table in self.tables]
+            self.tables = [table.grown(n_rows) for table in self.tables]
             self.built_at = grown(self.built_at, n_rows)
             self.unsaved = grown(self.unsaved, n_rows)
+
+    def n_bytes(self, n_events: Indices) -> int:
+        """What the rows take. One with more than a few events counts as full, since it may be built at any time."""
+        has_few = n_events[: len(self.built_at)] <= FEW_EVENTS
+        n_full = np.count_nonzero(n_events > FEW_EVENTS)
+        n_places = sum(
+            n_full * blocks.sizes.item(-1) + blocks.capacity[: len(has_few)].dot(has_few) for _, blocks in self.tables
+        )
+        return BYTES_A_NEIGHBOUR * int(n_places)
 
     def build(self, indices: Indices, rows: Indices, share: float, view: SideView, changes: Longs) -> None:
         """Write the row of each of `indices` that is due at `share` into the matching one of `rows`."""
         overlaps, sequences = self.tables[0], self.tables[-1]
         target = _Target(indices, rows, overlaps, sequences, self.built_at, self.unsaved)
-        _build_rows(target, share, view, changes, self.sizes)
+        _build_rows(target, float(share), view, changes, self.sizes)
 
     def clear(self, rows: Indices) -> None:
         """Make these rows as if they had never been built."""
         for table in self.tables:
-            table.length[rows] = 0
+            empty_rows(table, rows)
         self.built_at[rows] = 0
         self.unsaved[rows] = True
 
     def drop_neighbours(self, rows: Indices, counts: Indices) -> None:
         """Take those whose count is 0 out of these rows."""
         for table in self.tables:
-            drop_neighbours(table, rows, counts, self.unsaved)
+            drop_neighbours(table.rows, rows, counts, self.unsaved)
 
     def vacate(self, slots: Indices, n_slots: int) -> None:
         """Leave no trace of these slots. Stored rows can stay, since an index that has gone is not loaded."""
@@ -87,12 +101,12 @@ class SideRows:
         stays = np.ones(n_slots, np.int32)
         stays[slots] = 0
         for table in self.tables:
-            drop_neighbours(table, np.arange(n_slots, dtype=np.int32), stays, np.zeros(n_slots, np.bool_))
+            drop_neighbours(table.rows, np.arange(n_slots, dtype=np.int32), stays, np.zeros(n_slots, np.bool_))
 
-    def pack(self, row: int, public: PublicIndices, built_at: int | None = None) -> bytes:
+    def pack(self, row: int, public: PublicIndices) -> bytes:
         """A row as little-endian bytes: int64 `built_at`, then its part of each table."""
-        parts = [pack_row(table, row, public.of_slot) for table in self.tables]
-        return _BUILT_AT.pack(self.built_at.item(row) if built_at is None else built_at) + b"".join(parts)
+        parts = [pack_row(table.rows, row, public.of_slot) for table in self.tables]
+        return _BUILT_AT.pack(self.built_at.item(row)) + b"".join(parts)
 
     def unpack(self, packed_rows: Mapping[int, bytes], changes: Longs, public: PublicIndices) -> int:
         """Take rows from `pack`, clear the damaged ones so that they are built again, and return how many those are.
@@ -100,25 +114,19 @@ class SideRows:
         The rows and the counts of `changes` are by slot.
         """
         rows = np.fromiter(packed_rows, np.int32)
-        damaged = np.array([not self._unpack_whole(*each) for each in packed_rows.items()], np.bool_)
-        damaged |= (self.built_at[rows] < 0) | (self.built_at[rows] > changes[rows])
+        whole = [b"" if len(packed) % _WORD_BYTES else packed for packed in packed_rows.values()]
+        n_words = np.fromiter(map(len, whole), np.int64) // _WORD_BYTES
+        ends = n_words.cumsum()
+        built_at = self.built_at[rows] = np.fromiter(map(built_at_of, whole), np.int64)
+        damaged = (built_at < 0) | (built_at > changes[rows])
+        words = np.frombuffer(bytearray().join(whole), np.int32)
+        unread = PackedRows(words, ends - n_words + _BUILT_AT.size // _WORD_BYTES, ends, damaged)
         for table in self.tables:
-            flag_damaged(table, rows, public.n_given, damaged)
-        self.clear(rows[damaged])
-        for table in self.tables:
-            to_slots(table, rows, public.lookup)
+            unpack_rows(table, rows, unread, public.n_given, public.lookup)
+        damaged |= unread.places != ends
+        if damaged.any():
+            self.clear(rows[damaged])
         return int(damaged.sum())
-
-    def _unpack_whole(self, row: int, packed: bytes) -> bool:
-        """False if the bytes are too few or too many."""
-        offset = _BUILT_AT.size
-        try:
-            for table in self.tables:
-                offset = unpack_row(table, row, packed, offset)
-        except (ValueError, struct.error):
-            return False
-        self.built_at[row] = built_at_of(packed)
-        return offset == len(packed)
 
 
 def built_at_of(packed: bytes) -> int:
@@ -132,23 +140,27 @@ def n_sources(sizes: RowSizes, n_ratings: int) -> int:
     return min(n_ratings, max(sizes.overlap_sources, sizes.sequence_sources))
 
 
+@with_fixed_types
 @kernel
 def _build_rows(target: _Target, share: float, view: SideView, changes: Longs, sizes: RowSizes) -> None:
     """Build the target's rows whose waiting changes are at least `share` of their sources, or all if it is negative."""
     indices, rows, overlaps, sequences, built_at, unsaved = target
     own = view.own
+    of_overlap, of_sequence = new_row(sizes.overlap_width), new_row(sizes.sequence_width)
     for k in range(len(indices)):
-        idx, row = indices[k], rows[k]
+        idx, row = indices[k], as_long(rows[k])
         waiting = changes[idx] - built_at[row]
         if share >= 0 and (waiting == 0 or waiting < share * n_sources(sizes, own.length[idx])):
             continue
         stop = own.start[idx] + own.length[idx]
         first = max(own.start[idx], stop - sizes.overlap_sources)
-        into = NeighbourRow(overlaps.other[row], overlaps.strength[row])
-        overlaps.length[row] = overlap_row(idx, own.other[first:stop], own.value[first:stop], sizes.reach, view, into)
+        if own.length[idx] <= sizes.rowless_up_to and RATING not in own.kind[first:stop]:
+            first = stop
+        length = overlap_row(idx, own.other[first:stop], own.value[first:stop], sizes.reach, view, of_overlap)
+        put_row(overlaps, row, of_overlap, length)
         if sizes.sequence_width:
             first = max(own.start[idx], stop - sizes.sequence_sources)
-            into = NeighbourRow(sequences.other[row], sequences.strength[row])
-            sequences.length[row] = sequence_row(idx, own.other[first:stop], own.time[first:stop], view, into)
+            length = sequence_row(idx, own.other[first:stop], own.time[first:stop], view, of_sequence)
+            put_row(sequences, row, of_sequence, length)
         built_at[row] = changes[idx]
         unsaved[row] = True

@@ -10,13 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hybridcf.changes.activity import kept_in
+from hybridcf.similarity.rows import SIZES, SimilarityRows
+from hybridcf.similarity.side_rows import FEW_EVENTS
+from hybridcf.similarity.table import BYTES_A_NEIGHBOUR
 from hybridcf.sleep.moving import LARGEST_GROUP
 from hybridcf.sleep.records import Member, parts_of
 from hybridcf.state.registry import Registry
 from hybridcf.state.state import State
 
-_USER_BYTES = 1500  # with a similarity row
-_ITEM_BYTES = 2600  # with two similarity rows
+_USER_BYTES = _ITEM_BYTES = 850  # without similarity rows
+_USER_ROW_BYTES = BYTES_A_NEIGHBOUR * SIZES["user"].overlap_width
 _TIMELINE_BYTES = 80  # an event, by user and by item
 _LINK_BYTES = 1600  # a visitor who is merged
 _ATTRIBUTE_BYTES = 150  # one value of one user or item
@@ -32,10 +35,11 @@ class Footprint(NamedTuple):
     users: int  # those who are awake
 
 
-def footprint(state: State) -> Footprint:
+def footprint(state: State, rows: SimilarityRows) -> Footprint:
     items, sleepers = state.items, state.sleepers
     catalogue = (
         len(items) * (_ITEM_BYTES + 8 * (items.embeddings.length or 0))
+        + rows.n_bytes("item")
         + _attribute_bytes(items)
         + _TIMELINE_BYTES * sum(int(table.lists.length.sum()) for table in state.text.tables()) // 2
         + 4 * state.vectors.table.nbytes  # two sets, and two more on their way
@@ -45,6 +49,7 @@ def footprint(state: State) -> Footprint:
     )
     users = (
         len(state.users.index) * _USER_BYTES
+        + rows.n_bytes("user")
         + _attribute_bytes(state.users)
         + len(state.merges.links) * _LINK_BYTES
         + sum(part.bytes_an_entry * int(part.lengths.sum()) for part in kept_in(state).values())
@@ -59,7 +64,9 @@ def woken_bytes(state: State, members: Sequence[Member]) -> int:
     n_values = sum(len(each.attributes or ()) for member in members for each in member.registrations)
     parts = parts_of(members).items()
     of_events = sum((kept[name].bytes_an_entry + _TIMELINE_BYTES) * len(part.entries) for name, part in parts)
-    return len(members) * _USER_BYTES + n_links * _LINK_BYTES + n_values * _ATTRIBUTE_BYTES + of_events
+    return (
+        len(members) * (_USER_BYTES + _USER_ROW_BYTES) + n_links * _LINK_BYTES + n_values * _ATTRIBUTE_BYTES + of_events
+    )
 
 
 def least_recent(state: State, n_bytes: int, n_events_kept: int, most: int) -> list[str]:
@@ -76,7 +83,7 @@ def least_recent(state: State, n_bytes: int, n_events_kept: int, most: int) -> l
             break
         chosen.append(state.users.id_of(group[0]))
         n_spare -= n_own
-        n_bytes -= _USER_BYTES * len(group) + 2 * _TIMELINE_BYTES * n_own
+        n_bytes -= _USER_BYTES * len(group) + _USER_ROW_BYTES * (n_own > FEW_EVENTS) + 2 * _TIMELINE_BYTES * n_own
     return chosen
 
 

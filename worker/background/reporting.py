@@ -9,7 +9,6 @@ from functools import partial
 from hybridcf.changes import Wake
 from hybridcf.engine import Engine
 from hybridcf.placements.figures import ExperimentFigures
-from hybridcf.sleep.budget import footprint
 from hybridcf.sleep.selecting import Participants
 from worker.background.membership import Membership
 from worker.replica.follower import Replica
@@ -63,7 +62,9 @@ class Reporter:
     async def _report(self, order: int) -> None:
         local, started = self._replica.local, time.monotonic()
         size, state = self._room.memory_mb * budget.MB, local.engine.state
-        chosen = Participants(state, max(int(SLEEPERS_SHARE * size), size - budget.needed_bytes(*footprint(state))))
+        chosen = Participants(
+            state, max(int(SLEEPERS_SHARE * size), size - budget.needed_bytes(*local.engine.footprint()))
+        )
         try:
             async with self._room.sleepers.selection(chosen) as asleep, local.whole:
                 position, moment = local.position, time.time()
@@ -81,7 +82,7 @@ class Reporter:
 
     async def _refused(self, chosen: Participants) -> StoredReport:
         """The latest figures stay, with their time."""
-        needed = budget.needed_bytes(*footprint(self._replica.engine.state)) + chosen.n_bytes
+        needed = budget.needed_bytes(*self._replica.engine.footprint()) + chosen.n_bytes
         report = await read_report(self._store)
         report.refusal = (
             f"The report needs {math.ceil(needed / budget.MB):,} MB with the sleeping users who took part, and the "

@@ -6,7 +6,7 @@ import math
 import time
 
 from hybridcf.changes import Sleep
-from hybridcf.sleep.budget import footprint, least_recent
+from hybridcf.sleep.budget import least_recent
 from hybridcf.tuning.window import DEFAULT_SIZE
 from worker.monitoring import metrics
 from worker.replica.follower import Replica
@@ -49,7 +49,7 @@ class Room:
 
     def require_catalogue_fits(self) -> None:
         """A size that was only guessed from the machine stops no start: the first look logs the figure."""
-        needed_mb = math.ceil(budget.needed_bytes(footprint(self._replica.engine.state).catalogue, 0) / budget.MB)
+        needed_mb = math.ceil(budget.needed_bytes(self._replica.engine.footprint().catalogue, 0) / budget.MB)
         if self._store.settings.memory_mb and needed_mb > self.memory_mb:
             raise SettingsError(
                 f"The program and the catalogue alone need {needed_mb:,} MB, and "
@@ -100,7 +100,7 @@ class Room:
     async def _surplus(self, local: LocalState) -> list[str]:
         """The next users to put to sleep."""
         state = local.engine.state
-        needed = budget.needed_bytes(*footprint(state))
+        needed = budget.needed_bytes(*local.engine.footprint())
         surplus = needed - self.memory_mb * budget.MB
         metrics.MEMORY_NEEDED.set(needed)
         metrics.ASLEEP.set(state.sleepers.census.n_present if state.sleepers.census else 0)

@@ -13,7 +13,7 @@ from hybridcf.changes.ratings import RATINGS
 from hybridcf.errors import HybridcfError, RequestError
 from hybridcf.messages.answers import UserData
 from hybridcf.messages.requests import Request
-from hybridcf.sleep.budget import footprint, least_recent
+from hybridcf.sleep.budget import least_recent
 from hybridcf.sleep.moving import LARGEST_GROUP
 from hybridcf.sleep.people import Fetched, NotFetchedError
 from hybridcf.state.memory.indices import MOST_INDICES
@@ -214,10 +214,10 @@ def test_the_least_recent_go_first_and_the_latest_events_stay(shop):
     shop.merge_user("u39", "u0", 2000)
     assert least_recent(shop.state, 10**9, 0, most=4) == ["ann", "bob", "u1", "u2"]
     assert least_recent(shop.state, 1, 0, most=99) == ["ann"]
-    before = footprint(shop.state)
+    before = shop.footprint()
     shop.sleep(least_recent(shop.state, 10**9, 6, most=99))
     assert set(shop.state.users.index) == {"u0", "u38", "u39"}
-    assert footprint(shop.state).users < before.users / 5
+    assert shop.footprint().users < before.users / 5
 
 
 def test_a_group_that_is_too_large_for_a_record_stays_awake():

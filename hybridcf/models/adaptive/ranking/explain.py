@@ -80,9 +80,9 @@ def _links(world: World, history: History, items: Indices) -> Doubles:
 def _strengths(table: Neighbours, row: int, slot_of_item: Indices, n_items: int) -> Floats:
     """What one similarity row holds for each listed item, as [item, component]. Slot 0 takes all other items."""
     found = np.zeros((n_items + 1, 2), np.float32)
-    for k in range(table.length[row]):
-        slot = np.uint32(slot_of_item[np.uint32(table.other[row, k])])
-        found[slot, 0], found[slot, 1] = table.strength[row, k, 0], table.strength[row, k, 1]
+    for place in range(table.start[row], table.start[row] + table.length[row]):
+        slot = np.uint32(slot_of_item[np.uint32(table.other[place])])
+        found[slot, 0], found[slot, 1] = table.strength[place, 0], table.strength[place, 1]
     return found[1:]
 
 

@@ -15,6 +15,7 @@ from hybridcf.models.asker import Asker, Steps
 from hybridcf.models.base import NO_FAVOUR, Explanation, Favour, Ranker
 from hybridcf.similarity.likeness import most_alike
 from hybridcf.similarity.rows import SimilarityRows
+from hybridcf.similarity.table import row_of
 from hybridcf.state.growth import grown
 from hybridcf.state.state import State
 from hybridcf.state.vectors import NO_VECTORS
@@ -94,9 +95,9 @@ class RankingHead:
 
     def _peers(self, asker: Asker) -> tuple[Indices, Floats]:
         similar_users = self._rows.tables()[0]
-        if asker.user >= 0 and (length := similar_users.length.item(asker.user)):
-            return similar_users.other[asker.user, :length], similar_users.strength[asker.user, :length]
-        # A newcomer's row may not be built yet, and is cheap to make.
+        if asker.user >= 0 and similar_users.length.item(asker.user):
+            return row_of(similar_users, asker.user)
+        # A visitor keeps no row, and a newcomer's may not be built yet. Both are cheap to make.
         return self._rows.peers_of(asker.user, asker.steps.items, asker.steps.values)
 
     def _segment(self, asker: Asker) -> tuple[Indices, Floats]:

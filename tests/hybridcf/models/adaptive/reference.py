@@ -4,6 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from hybridcf.similarity.table import row_of
+
 SESSION = 600
 
 
@@ -156,5 +158,5 @@ class Reference:
 
 
 def row(table, entity):
-    length = table.length[entity]
-    return table.other[entity, :length], table.strength[entity, :length].T.astype(np.float64)
+    others, strengths = row_of(table, entity)
+    return others, strengths.T.astype(np.float64)

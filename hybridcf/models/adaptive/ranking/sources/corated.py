@@ -26,9 +26,9 @@ def collect(query: Query, tally: Tally) -> None:
         of_overlap = lanes(COLUMN.corated, ((COLUMN.corated, weight), (COLUMN.corated_taste, taste)))
         of_agreement = lanes(COLUMN.corated, ((COLUMN.corated_agreement, taste),))
         total = np.float32(0)
-        for k in range(rows.length[own]):
-            item = np.uint32(others[own, k])
-            overlap, agreement = strengths[own, k, 0], strengths[own, k, 1]
+        for at in range(np.uint64(rows.start[own]), np.uint64(rows.start[own] + rows.length[own])):
+            item = np.uint32(others[at])
+            overlap, agreement = strengths[at, 0], strengths[at, 1]
             add_to_row(sums, item, COLUMN.corated, ((overlap, of_overlap), (overlap * agreement, of_agreement)))
             has_evidence[item] = 1
             total += overlap

@@ -33,9 +33,9 @@ def collect(query: Query, tally: Tally) -> None:
         of_after = lanes(COLUMN.rated_after, ((COLUMN.rated_after, recency), *near))
         of_before = lanes(COLUMN.rated_after, ((COLUMN.rated_before, recency), *near))
         total_after, total_before = np.float32(0), np.float32(0)
-        for k in range(rows.length[own]):
-            item = np.uint32(others[own, k])
-            after, before = strengths[own, k, 0], strengths[own, k, 1]
+        for at in range(np.uint64(rows.start[own]), np.uint64(rows.start[own] + rows.length[own])):
+            item = np.uint32(others[at])
+            after, before = strengths[at, 0], strengths[at, 1]
             add_to_row(sums, item, COLUMN.rated_after, ((after, of_after), (before, of_before)))
             has_evidence[item] = 1
             total_after += after
@@ -54,8 +54,8 @@ def measure(query: Query, sheet: Sheet) -> None:
     """Write `near_last`, from the row of the very last item alone."""
     rows, (_, table, tally) = query.world.sequences, sheet
     for last in query.history.items[-1:]:
-        for k in range(rows.length[last]):
-            slot = tally.slot_of_item[rows.other[last, k]]
+        for at in range(rows.start[last], rows.start[last] + rows.length[last]):
+            slot = tally.slot_of_item[rows.other[at]]
             if slot:
-                after = rows.strength[last, k, 0]
+                after = rows.strength[at, 0]
                 table[ROW.near_last, slot - 1] = _EVEN_STRENGTH * after
