@@ -118,8 +118,11 @@ class SimilarityRows:
     def refresh(self, users: Indices, items: Indices, share: float = DUE_SHARE) -> None:
         """Rebuild, in place, those of these rows that are due at `share`. A negative share rebuilds them all."""
         self.hold_entities()
-        self._build("user", users, self.sides["user"], users, share)
-        self._build("item", items, self.sides["item"], items, share)
+        index = self.index
+        for side, indices in zip(self.sides, (users, items), strict=True):
+            rows, indices = self.sides[side], np.ascontiguousarray(indices, np.int32)
+            if rows.is_any_due(indices, share, index.changes(side), index.table(side).lists.length):
+                self._build(side, indices, rows, indices, share)
 
     def build(self, keys: Iterable[int], seconds: float) -> list[tuple[int, bytes]]:
         """Fresh rows for as many of the first keys as take about `seconds`, at least one. Changes nothing."""
@@ -236,9 +239,7 @@ class SimilarityRows:
         self.sides[side].drop_neighbours(rows, self.index.all_counts(side))
 
     def _build(self, side: Side, indices: Indices, into: SideRows, rows: Indices, share: float) -> None:
-        if len(indices):
-            indices, rows = np.ascontiguousarray(indices, np.int32), np.ascontiguousarray(rows, np.int32)
-            into.build(indices, rows, share, self._view(side), self.index.changes(side))
+        into.build(indices, rows, share, self._view(side), self.index.changes(side))
 
 
 @kernel

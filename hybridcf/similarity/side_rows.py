@@ -56,6 +56,7 @@ class SideRows:
 
     def __init__(self, sizes: RowSizes, n_rows: int = 0) -> None:
         self.sizes = sizes
+        self._most_sources = max(sizes.overlap_sources, sizes.sequence_sources)
         self.tables = [Table.empty(width) for width in (sizes.overlap_width, sizes.sequence_width) if width]
         self.built_at: Longs = np.zeros(0, np.int64)  # the entity's count of changes when its row was built
         self.unsaved: Bools = np.zeros(0, np.bool_)
@@ -75,6 +76,9 @@ class SideRows:
             n_full * blocks.sizes.item(-1) + blocks.capacity[: len(has_few)].dot(has_few) for _, blocks in self.tables
         )
         return BYTES_A_NEIGHBOUR * int(n_places)
+
+    def is_any_due(self, indices: Indices, share: float, changes: Longs, lengths: Indices) -> bool:
+        return _is_any_due(indices, changes, self.built_at, lengths, self._most_sources, float(share))
 
     def build(self, indices: Indices, rows: Indices, share: float, view: SideView, changes: Longs) -> None:
         """Write the row of each of `indices` that is due at `share` into the matching one of `rows`."""
@@ -140,6 +144,20 @@ def n_sources(sizes: RowSizes, n_ratings: int) -> int:
     return min(n_ratings, max(sizes.overlap_sources, sizes.sequence_sources))
 
 
+@kernel
+def _is_due(n_waiting: int, n_built_from: int, share: float) -> bool:
+    return share < 0 or (n_waiting != 0 and n_waiting >= share * n_built_from)
+
+
+@kernel
+def _is_any_due(indices: Indices, changes: Longs, built_at: Longs, lengths: Indices, most: int, share: float) -> bool:
+    """It takes plain arrays, so that a call costs a fraction of one of `_build_rows`."""
+    is_due = False
+    for idx in indices:
+        is_due |= _is_due(changes[idx] - built_at[idx], min(lengths[idx], most), share)
+    return is_due
+
+
 @with_fixed_types
 @kernel
 def _build_rows(target: _Target, share: float, view: SideView, changes: Longs, sizes: RowSizes) -> None:
@@ -150,7 +168,7 @@ def _build_rows(target: _Target, share: float, view: SideView, changes: Longs, s
     for k in range(len(indices)):
         idx, row = indices[k], as_long(rows[k])
         waiting = changes[idx] - built_at[row]
-        if share >= 0 and (waiting == 0 or waiting < share * n_sources(sizes, own.length[idx])):
+        if not _is_due(waiting, as_long(n_sources(sizes, own.length[idx])), share):
             continue
         stop = own.start[idx] + own.length[idx]
         first = max(own.start[idx], stop - sizes.overlap_sources)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Kinds, Longs, kernel
+from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Kinds, Longs, as_long, kernel
 from hybridcf.messages.events import Side
 from hybridcf.state.event_kinds import RATING
 from hybridcf.state.growth import grown
@@ -41,13 +41,9 @@ class IndexedEvents(NamedTuple):
         return Entries(self.items, self.users, self.values, self.times, self.kinds)
 
 
-class _Extremes(NamedTuple):
-    """The lowest and the highest rating, and how many ratings have each."""
-
-    lowest: float = np.inf
-    n_lowest: int = 0
-    highest: float = -np.inf
-    n_highest: int = 0
+# The lowest and the highest value, and how many events have each.
+_LOWEST, _N_LOWEST, _HIGHEST, _N_HIGHEST = range(4)
+_NO_EXTREMES = np.array([np.inf, 0, -np.inf, 0])
 
 
 class EventIndex:
@@ -69,7 +65,7 @@ class EventIndex:
         self.size = 0
         self.version = 0
         self._total = 0.0
-        self._extremes = _Extremes()
+        self._extremes = _NO_EXTREMES.copy()
 
     @property
     def mean(self) -> float:
@@ -78,9 +74,12 @@ class EventIndex:
 
     @property
     def seen_range(self) -> tuple[float, float]:
-        if not (self._extremes.n_lowest and self._extremes.n_highest):
-            self._extremes = _count_all_extremes(self.by_user.lists, _Extremes())
-        return self._extremes.lowest, self._extremes.highest
+        lowest, n_lowest, highest, n_highest = self._extremes.tolist()
+        if not (n_lowest and n_highest):
+            self._extremes = _NO_EXTREMES.copy()
+            _count_all_extremes(self.by_user.lists, self._extremes)
+            lowest, _, highest, _ = self._extremes.tolist()
+        return lowest, highest
 
     def table(self, side: Side) -> ListTable:
         return self.by_user if side == "user" else self.by_item
@@ -144,7 +143,7 @@ class EventIndex:
         # The count of one whose record was removed starts again from its events, so that its row is stale.
         for changes, table in ((self.user_changes, self.by_user), (self.item_changes, self.by_item)):
             np.maximum(changes, table.lists.length[: len(changes)], out=changes)
-        _count_items(events, 1, self.item_counts, self.item_totals)
+        _count_items(events.items, events.values, 1, self.item_counts, self.item_totals)
         self._count_totals(events, 1)
 
     def remove(self, events: IndexedEvents) -> None:
@@ -176,7 +175,7 @@ class EventIndex:
             table.lists = table.lists._replace(length=table.lists.length.copy(), total=table.lists.total.copy())
         past.user_changes, past.item_changes = self.user_changes.copy(), self.item_changes.copy()
         past.item_counts, past.item_totals = self.item_counts.copy(), self.item_totals.copy()
-        past.floods, past.trend = self.floods.copy(), Trend()
+        past.floods, past.trend, past._extremes = self.floods.copy(), Trend(), self._extremes.copy()
         _reveal(past.by_user.lists, past.by_item.lists, latest, -1)
         past._count(latest, -1)
         past.trend = past._whole_trend()
@@ -200,7 +199,7 @@ class EventIndex:
     def _count(self, events: IndexedEvents, sign: int) -> None:
         _note_changes(events.users, self.user_changes, self._users.unsaved)
         _note_changes(events.items, self.item_changes, self._items.unsaved)
-        _count_items(events, sign, self.item_counts, self.item_totals)
+        _count_items(events.items, events.values, sign, self.item_counts, self.item_totals)
         self._count_totals(events, sign)
 
     def _count_totals(self, events: IndexedEvents, sign: int) -> None:
@@ -208,11 +207,11 @@ class EventIndex:
             return
         self.size += sign * len(events.users)
         self.version += 1
-        total, self._extremes = _count_values(events.values, sign, self._extremes)
-        self._total += sign * total
-        was_flooding = self.floods[events.users]
+        self._total += sign * _count_values(events.values, sign, self._extremes)
+        was_flooding = self.floods.take(events.users)
         self._count_in_trend(events.take(~was_flooding) if np.count_nonzero(was_flooding) else events, sign)
-        for user in _update_floods(self.by_user.lists, events.users, self.floods).tolist():
+        lists = self.by_user.lists
+        for user in _update_floods(lists.start, lists.length, lists.time, events.users, self.floods).tolist():
             self._count_in_trend(IndexedEvents(*self.by_user.entries(np.array([user]))), -1 if self.floods[user] else 1)
         if self.trend.runs_short:
             self.trend = self._whole_trend()
@@ -228,13 +227,13 @@ class EventIndex:
 
 
 @kernel
-def _update_floods(by_user: Lists, users: Indices, floods: Bools) -> Indices:
+def _update_floods(starts: Longs, lengths: Indices, times: Doubles, users: Indices, floods: Bools) -> Indices:
     """Flag which of these users have ever had FLOOD_EVENTS within a day, and return those whose flag has changed."""
     changed, count = np.empty(len(users), np.int32), 0
     for user in users:
-        start, has_flooded = by_user.start[user], False
-        for place in range(start, start + by_user.length[user] - FLOOD_EVENTS, FLOOD_EVENTS // 4):
-            if by_user.time[place + FLOOD_EVENTS] - by_user.time[place] < 86_400:
+        start, has_flooded = starts[user], False
+        for place in range(start, start + lengths[user] - FLOOD_EVENTS, FLOOD_EVENTS // 4):
+            if times[place + FLOOD_EVENTS] - times[place] < 86_400:
                 has_flooded = True
                 break
         if has_flooded != floods[user]:
@@ -253,34 +252,32 @@ def _note_changes(entities: Indices, changes: Longs, unsaved: Bools) -> None:
 
 
 @kernel
-def _count_items(events: IndexedEvents, sign: int, counts: Indices, totals: Doubles) -> None:
-    for k, item in enumerate(events.items):
+def _count_items(items: Indices, values: Floats, sign: int, counts: Indices, totals: Doubles) -> None:
+    for k, item in enumerate(items):
         counts[item] += sign
-        totals[item] += sign * np.float64(events.values[k])
+        totals[item] += sign * np.float64(values[k])
 
 
 @kernel
-def _count_values(values: Floats, sign: int, extremes: _Extremes) -> tuple[float, _Extremes]:
-    """The sum of events that came (sign 1) or went (-1), and the extremes after that."""
-    lowest, n_lowest, highest, n_highest = extremes
+def _count_values(values: Floats, sign: int, extremes: Doubles) -> float:
+    """Count events that came (sign 1) or went (-1) in the extremes, and return their sum."""
     total = 0.0
     for value in values:
         total += value
-        if value < lowest:
-            lowest, n_lowest = value, 0
-        if value > highest:
-            highest, n_highest = value, 0
-        n_lowest += sign * (value == lowest)
-        n_highest += sign * (value == highest)
-    return total, _Extremes(lowest, n_lowest, highest, n_highest)
+        if value < extremes[_LOWEST]:
+            extremes[_LOWEST], extremes[_N_LOWEST] = value, 0
+        if value > extremes[_HIGHEST]:
+            extremes[_HIGHEST], extremes[_N_HIGHEST] = value, 0
+        extremes[_N_LOWEST] += sign * (value == extremes[_LOWEST])
+        extremes[_N_HIGHEST] += sign * (value == extremes[_HIGHEST])
+    return total
 
 
 @kernel
-def _count_all_extremes(lists: Lists, extremes: _Extremes) -> _Extremes:
-    """The extremes once every value of the lists has been counted in."""
+def _count_all_extremes(lists: Lists, extremes: Doubles) -> None:
+    """Count every value of the lists in the extremes."""
     for row in range(len(lists.start)):
-        _, extremes = _count_values(lists.value[lists.start[row] : lists.start[row] + lists.length[row]], 1, extremes)
-    return extremes
+        _count_values(lists.value[lists.start[row] : lists.start[row] + lists.length[row]], as_long(1), extremes)
 
 
 @kernel

@@ -116,13 +116,11 @@ class ListTable:
 
     def insert_in_order(self, order: Longs, entries: Entries, rank: Longs = IN_ARRIVAL_ORDER) -> None:
         """Add entries, given an `order` in which those of each row are already sorted."""
-        while True:
-            used = _make_room(self.lists, self._capacity, self._pending, self._used, entries.rows)
-            if used <= len(self.lists.other):
-                break
-            self.repack(used - self._used)
-        self._used = used
-        _merge(self.lists, self._pending, entries, rank, order)
+        end = _insert(self.lists, self._capacity, self._pending, self._used, entries, rank, order)
+        if end > len(self.lists.other):
+            self.repack(end - self._used)
+            return self.insert_in_order(order, entries, rank)
+        self._used = end
 
     def remove(self, rows: Indices, others: Indices, times: Doubles, kinds: Kinds | None = None) -> None:
         """Take entries out. One that is not there is passed over."""
@@ -279,11 +277,19 @@ def _copy_rows(source: Lists, target: Lists) -> None:
 
 
 @kernel
-def _make_room(lists: Lists, capacity: Indices, pending: Indices, used: int, rows: Indices) -> int:
-    """Move the rows that one more entry for each of `rows` would overflow, and fill in `pending`.
+def _insert(
+    lists: Lists, capacity: Indices, pending: Indices, used: int, entries: Entries, rank: Longs, order: Longs
+) -> int:
+    """Returns the new end of the used entries. If that is past the arrays, nothing has changed."""
+    end = _make_room(lists, capacity, pending, used, entries.rows)
+    if end <= len(lists.other):
+        _merge(lists, pending, entries, rank, order)
+    return end
 
-    Returns the new end of the used entries. If that is past the arrays, nothing has changed.
-    """
+
+@kernel
+def _make_room(lists: Lists, capacity: Indices, pending: Indices, used: int, rows: Indices) -> int:
+    """Move the rows that one more entry for each of `rows` would overflow, and fill in `pending`. See `_insert`."""
     for row in rows:
         pending[row, _N_NEW] += 1
     end = used

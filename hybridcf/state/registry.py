@@ -94,7 +94,7 @@ class Registry:
     def find_or_add(self, ids: Sequence[str], times: Doubles) -> Indices:
         """Each event's index, or -1 if an erasure blocks it. A blocked id is not kept."""
         found = self.find(ids)
-        if self.marks and times.min(initial=np.inf) <= self.marks.latest:
+        if self.marks.times and times.min(initial=np.inf) <= self.marks.latest:
             return self._find_or_add_unblocked(ids, times, found)
         (missing,) = (found < 0).nonzero()
         if len(missing):
@@ -252,7 +252,7 @@ class Registry:
     def _enter(self, index_of: dict[str, int]) -> None:
         self.index.update(index_of)
         indices = np.fromiter(index_of.values(), np.int64, len(index_of))
-        self.rank[indices] = [int.from_bytes(digest(_RANK_HASHER, entity_id)) for entity_id in index_of]
+        self.rank[indices] = list(map(int.from_bytes, map(digest, repeat(_RANK_HASHER), index_of)))
         self.unsaved[indices] = True
 
     def _add_missing(self, ids: list[str]) -> Indices:

@@ -33,6 +33,7 @@ from hybridcf.state.timeline import TimelineBuilder
 from hybridcf.state.vectors import NO_VECTORS
 
 _ENOUGH_TO_SHOW_THE_SCALE = 30
+_ALL = slice(None)
 
 
 class State:
@@ -143,7 +144,9 @@ class State:
         # A copy of a read-only or strided array spares every kernel a second compilation.
         values, times = np.array(values, np.float32), np.array(times, np.float64)
         users, items, admitted = self._admit(user_ids, item_ids, times)
-        events = IndexedEvents.of_ratings(users[admitted], items[admitted], values[admitted], times[admitted])
+        events = IndexedEvents.of_ratings(users, items, values, times)
+        if admitted is not _ALL:
+            events = events.take(admitted)
         n_outdated, replaced = self.ratings.apply(events)
         self.n_outdated += n_outdated
         if self.timeline is self.ratings:
@@ -259,8 +262,8 @@ class State:
         """The indices of the events' users and items, and which of the events no erasure blocks."""
         users, items = self.users.find_or_add(user_ids, times), self.items.find_or_add(item_ids, times)
         self.hold_entities()
-        if not (self.users.marks or self.items.marks):
-            return users, items, slice(None)
+        if not (self.users.marks.times or self.items.marks.times):
+            return users, items, _ALL
         admitted = (users >= 0) & (items >= 0) & ~self.is_of_erased_owner(users, times)
         self.n_outdated += int(np.count_nonzero(~admitted))
         return users, items, admitted

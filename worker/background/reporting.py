@@ -62,9 +62,8 @@ class Reporter:
     async def _report(self, order: int) -> None:
         local, started = self._replica.local, time.monotonic()
         size, state = self._room.memory_mb * budget.MB, local.engine.state
-        chosen = Participants(
-            state, max(int(SLEEPERS_SHARE * size), size - budget.needed_bytes(*local.engine.footprint()))
-        )
+        spare = size - budget.needed_bytes(*local.engine.footprint())
+        chosen = Participants(state, max(int(SLEEPERS_SHARE * size), spare))
         try:
             async with self._room.sleepers.selection(chosen) as asleep, local.whole:
                 position, moment = local.position, time.time()
