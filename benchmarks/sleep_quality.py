@@ -1,8 +1,9 @@
 """Replays a data set through the default model twice: with all events in memory, and with a quarter of them.
 
-python -m benchmarks.sleep_quality [DATA ...]
+python -m benchmarks.sleep_quality [--untuned] [--cases N] [DATA ...]
 """
 
+import argparse
 from typing import Any
 
 import numpy as np
@@ -56,8 +57,8 @@ class BudgetedModels(Models):
     engine: Budgeted
     engine_type = Budgeted
 
-    def __init__(self, data: Dataset, share: float) -> None:
-        super().__init__(data, ["adaptive"])
+    def __init__(self, data: Dataset, share: float, tuned: bool = True) -> None:
+        super().__init__(data, ["adaptive"], tuned=tuned)
         self.engine.n_kept = int(share * len(data))
         self._part_size = len(data) // N_PARTS
 
@@ -71,8 +72,14 @@ class BudgetedModels(Models):
 
 
 def main(arguments: list[str] | None = None) -> None:
-    data = data_argument(__doc__, arguments)
-    whole, quarter = (evaluate(data, [BudgetedModels(data, share)]) for share in (1, 0.25))
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--untuned", action="store_true")
+    parser.add_argument("--cases", type=int, default=3000)
+    options, others = parser.parse_known_args(arguments)
+    data = data_argument(__doc__, others)
+    whole, quarter = (
+        evaluate(data, [BudgetedModels(data, share, not options.untuned)], n_cases=options.cases) for share in (1, 0.25)
+    )
     groups = [{"next": results.groups["all"]} | results.questions for results in (whole, quarter)]
     for name in groups[0]:
         with_all, with_quarter = (each[name].scores["adaptive"].ndcg for each in groups)

@@ -33,16 +33,16 @@ class Credits(NamedTuple):
         return Credits(*[column[which] for column in self])  # type: ignore[arg-type]
 
 
-def credits_in(state: State) -> Credits:
+def credits_in(state: State, users: Indices) -> Credits:
     """An interaction goes to the list of its own `tracking` or, without one, to that of the latest with the item.
 
     That one must be at most `CREDIT_DAYS` older. A click without `tracking` was on another list, and goes to none.
     """
-    senders, marks = state.tracked.rows(np.arange(len(state.users), dtype=np.int32))
+    senders, marks = state.tracked.rows(users)
     is_known = np.isin(marks["value"], list(state.experiments.n_lists))
     marks = marks[is_known]
     marked_owners = owners_of(state, senders[is_known], marks["time"])
-    event_owners, events = _relevant(state, np.unique(_pairs(marked_owners, marks["item"])))
+    event_owners, events = _relevant(state, users, np.unique(_pairs(marked_owners, marks["item"])))
 
     owners = np.append(marked_owners, event_owners)
     rows = np.concatenate([marks, events])
@@ -76,9 +76,8 @@ def _pairs(owners: Indices, items: Indices) -> Longs:
     return owners.astype(np.int64) * 2**31 + items
 
 
-def _relevant(state: State, marked_pairs: Longs) -> tuple[Indices, Interactions]:
+def _relevant(state: State, everyone: Indices, marked_pairs: Longs) -> tuple[Indices, Interactions]:
     """The purchases, the refunds and the interactions of these pairs, and whose each is. It copies a part at a time."""
-    everyone = np.arange(len(state.users), dtype=np.int32)
     found_owners, found = [], []
     for users in np.array_split(everyone, 1 + len(everyone) // _USERS_AT_ONCE):
         senders, held = state.interactions.rows(users)

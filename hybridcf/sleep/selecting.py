@@ -24,31 +24,16 @@ def marked(marks: Collection[bytes], records: Iterable[bytes]) -> set[str]:
 
 
 class Participants:
-    """Those with a member who was shown a placement's list, or has sent its `tracking`.
+    """Those with a member who was shown a placement's list, or has sent its `tracking`."""
 
-    Once they could not all wake within `most_bytes`, it chooses no more, and only goes on measuring.
-    """
-
-    def __init__(self, state: State, most_bytes: int) -> None:
-        self.n_bytes = 0
+    def __init__(self, state: State) -> None:
+        self.n_bytes = 0  # that all who were chosen would take if they woke
         self._state = state
-        self._most_bytes = most_bytes
-
-    @property
-    def fit(self) -> bool:
-        return self.n_bytes <= self._most_bytes
 
     def __call__(self, records: Iterable[bytes]) -> set[str]:
-        chosen = set()
-        members = []
-        for record in records:
-            group = members_of(record)
-            if any(map(self._takes_part, group)):
-                chosen.add(group[0].id)
-                members += group
-                self.n_bytes += len(record)
-        self.n_bytes += woken_bytes(self._state, members)
-        return chosen if self.fit else set()
+        groups = [group for group in map(members_of, records) if any(map(self._takes_part, group))]
+        self.n_bytes += woken_bytes(self._state, [member for group in groups for member in group])
+        return {group[0].id for group in groups}
 
     def _takes_part(self, member: Member) -> bool:
         return "tracked" in member.parts or any(self._state.experiments.exposures_of(member.id))

@@ -2,22 +2,23 @@
 
 import asyncio
 import logging
-import math
 import time
 from functools import partial
 
 from hybridcf.changes import Wake
 from hybridcf.engine import Engine
 from hybridcf.placements.figures import ExperimentFigures
+from hybridcf.reporting.report import Tally, experiment_figures, tally_of
+from hybridcf.sleep.records import members_of
 from hybridcf.sleep.selecting import Participants
 from worker.background.membership import Membership
 from worker.replica.follower import Replica
+from worker.replica.local_state import LocalState
 from worker.replica.room import Room
 from worker.runtime import budget
 from worker.runtime.fork import Child, ChildError
-from worker.settings import variable
 from worker.store import Store
-from worker.store.placements import StoredReport, read_report, report_orders, write_report
+from worker.store.placements import StoredReport, report_orders, write_report
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +31,15 @@ _POLL_S = 0.25
 SLEEPERS_SHARE = 0.05
 
 
-def _figures(engine: Engine, records: list[bytes]) -> list[ExperimentFigures]:
-    """It runs in the child, so the sleepers wake only there."""
+def _tally(engine: Engine, records: list[bytes], earlier: list[Tally]) -> Tally:
+    """It runs in a child, as does `_figures`, so the sleepers wake only there."""
     engine.apply(Wake(records))
-    return engine.experiment_figures()
+    return tally_of(engine.state, [member.id for record in records for member in members_of(record)], earlier)
+
+
+def _figures(engine: Engine, records: list[bytes], earlier: list[Tally]) -> list[ExperimentFigures]:
+    engine.apply(Wake(records))
+    return experiment_figures(engine.state, earlier)
 
 
 class Reporter:
@@ -61,15 +67,8 @@ class Reporter:
 
     async def _report(self, order: int) -> None:
         local, started = self._replica.local, time.monotonic()
-        size, state = self._room.memory_mb * budget.MB, local.engine.state
-        spare = size - budget.needed_bytes(*local.engine.footprint())
-        chosen = Participants(state, max(int(SLEEPERS_SHARE * size), spare))
         try:
-            async with self._room.sleepers.selection(chosen) as asleep, local.whole:
-                position, moment = local.position, time.time()
-                figures = partial(_figures, local.engine, list(asleep.records.values()))
-                child = Child(figures, niceness=10) if chosen.fit else None
-            report = StoredReport(moment, await child.result(TIMEOUT_S)) if child else await self._refused(chosen)
+            report, position = await self._work_out(local)
             await write_report(self._store, report, order)
             self._reported_position = position
         except ChildError as error:
@@ -79,13 +78,24 @@ class Reporter:
             ended = time.monotonic()
             self._not_before = ended + max(EVERY_S, REST_PER_SECOND * (ended - started))
 
-    async def _refused(self, chosen: Participants) -> StoredReport:
-        """The latest figures stay, with their time."""
-        needed = budget.needed_bytes(*self._replica.engine.footprint()) + chosen.n_bytes
-        report = await read_report(self._store)
-        report.refusal = (
-            f"The report needs {math.ceil(needed / budget.MB):,} MB with the sleeping users who took part, and the "
-            f"leader has {self._room.memory_mb:,}. Raise {variable('memory_mb')} on every worker."
-        )
-        log.error("%s", report.refusal)
-        return report
+    async def _work_out(self, local: LocalState) -> tuple[StoredReport, str]:
+        """A child tallies the sleepers whenever they would fill the spare memory, and the last adds all others."""
+        size, engine = self._room.memory_mb * budget.MB, local.engine
+        most_bytes = max(SLEEPERS_SHARE * size, size - budget.needed_bytes(*engine.footprint()))
+        chosen, tallies = Participants(engine.state), list[Tally]()
+        with self._room.sleepers.watching(chosen) as asleep:
+
+            def take_records() -> list[bytes]:
+                records, asleep.records, chosen.n_bytes = list(asleep.records.values()), {}, 0
+                return records
+
+            async for scanned in self._room.sleepers.scan():
+                asleep.note_scanned(scanned)
+                if chosen.n_bytes > most_bytes:
+                    async with local.whole:
+                        tallying = Child(partial(_tally, engine, take_records(), tallies), niceness=10)
+                    tallies.append(await tallying.result(TIMEOUT_S))
+            async with local.whole:
+                position, moment = local.position, time.time()
+                child = Child(partial(_figures, engine, take_records(), tallies), niceness=10)
+        return StoredReport(moment, await child.result(TIMEOUT_S)), position

@@ -7,7 +7,7 @@ import time
 from functools import partial
 from typing import Any, NoReturn
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from redis import ConnectionError as RedisConnectionError
 from redis import RedisError
 
@@ -25,7 +25,7 @@ from worker.replica.follower import Replica
 from worker.replica.room import Room
 from worker.runtime.pacing import Pacer
 from worker.runtime.waiting import until_tick
-from worker.store import Store, number
+from worker.store import Store, StoreError, number
 from worker.store.entries import Entry, offset_field
 
 log = logging.getLogger(__name__)
@@ -125,8 +125,16 @@ class Ingest:
         return Batch(self._settings, self._rules, self._times, self._store.format)
 
     async def _add(self, batch: Batch, records: list[Record]) -> None:
+        if self._replica.engine.state.sleepers.has_any and None in map(Message.value, records):
+            await self._know_sleepers([record.key() or b"" for record in records if record.value() is None])
         batch.add(records, time.time())
         await self._pacer.pause()
+
+    async def _know_sleepers(self, keys: list[bytes]) -> None:
+        """A tombstone's key that looks like JSON is refused if it is also somebody's id, and they may be asleep."""
+        texts = {key.decode(errors="replace") for key in keys if b"{" in key}
+        asleep, is_known = set(await self._room.sleepers.records(texts)), self._rules.is_known
+        self._rules.is_known = lambda side, text: (side == "user" and text in asleep) or is_known(side, text)
 
     def _current_fields(self) -> dict[Partition, str]:
         """The partitions to read. Those whose events need a newer stored format wait in Kafka until it has come."""
@@ -158,7 +166,7 @@ class Ingest:
             await self._check()
             try:
                 self._unstored = await self._read()
-            except KafkaException:
+            except (KafkaException, RedisError, StoreError):
                 self._in_step = False  # Whatever had been read is dropped, so it must be read again.
                 raise
         if self._unstored is not None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping
 from itertools import islice
 
 from hybridcf.persistence.records import SLEEPERS
@@ -89,12 +89,18 @@ class SleeperReader:
     @contextlib.asynccontextmanager
     async def selection(self, choose: Choose, on_step: Callable[[], None] = lambda: None) -> AsyncIterator[Selection]:
         """Scans all sleepers, and then keeps the selection up to date with the local state."""
-        selection, watchers = Selection(choose), self._replica.engine.state.unstored.watchers
-        watchers.append(selection.note_moves)
-        try:
+        with self.watching(choose) as selection:
             async for records in self.scan():
                 selection.note_scanned(records)
                 on_step()
+            yield selection
+
+    @contextlib.contextmanager
+    def watching(self, choose: Choose) -> Iterator[Selection]:
+        """An empty selection that follows those who wake or fall asleep."""
+        selection, watchers = Selection(choose), self._replica.engine.state.unstored.watchers
+        watchers.append(selection.note_moves)
+        try:
             yield selection
         finally:
             watchers.remove(selection.note_moves)

@@ -179,6 +179,8 @@ async def read_parts(store: Store) -> list[Part]:
 
 async def for_each(subjects: Sequence[Subject], work: Callable[[Subject], Awaitable[Result]]) -> list[Result]:
     """Works on a few parts at once. When it raises, none of the work is still going on."""
+    if len(subjects) == 1:  # A task of its own would cost a sleeper's request several turns of the loop.
+        return [await work(subjects[0])]
     results = []
     for first in range(0, len(subjects), _PARTS_AT_ONCE):
         some = subjects[first : first + _PARTS_AT_ONCE]

@@ -27,7 +27,6 @@ class Version(msgspec.Struct):
 class StoredReport(msgspec.Struct):
     time: float = 0.0
     experiments: list[ExperimentFigures] = []
-    refusal: str = ""  # why there are no newer figures
 
 
 async def versions(store: Store) -> list[Version]:

@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given, settings
 
 from hybridcf import Recommender
+from hybridcf.changes import RatingBatch, Sleep
 from hybridcf.engine import Engine
 from hybridcf.kernels.top_k import best_in_any_order, best_positive
-from hybridcf.similarity.rows import row_key
+from hybridcf.similarity.rows import ALL, row_key
+from hybridcf.similarity.table import BYTES_A_NEIGHBOUR, NeighbourRow, Table, put_row, row_of
 from tests.streams import ITEMS, USERS, Survivors, play, rows_by_id, streams
 
 
@@ -90,6 +92,53 @@ def test_workers_share_out_the_due_rows_and_each_takes_its_most_changed():
         own = {row_key(side, idx) for side in ("user", "item") for idx in range(place, 50, 3)}
         assert engine.rows.due(0, 4, (place, 3)).tolist() == [key for key in everything if key in own][:4]
         assert engine.rows.keys((place, 3)).tolist() == [key for key in keys if key in own]
+
+
+def test_a_visitor_keeps_no_row_and_a_rare_item_a_short_one_whose_room_is_used_again():
+    engine = Recommender()
+
+    def n_bytes_taken():
+        return [
+            BYTES_A_NEIGHBOUR * table.blocks.used.item() for rows in engine.rows.sides.values() for table in rows.tables
+        ]
+
+    def visit(name):
+        for visitor in ("ann", "bob"):
+            engine.track_many([visitor + name] * 2, ["tea", name], "view", [1, 2])
+
+    visit("jam")
+    assert n_bytes_taken() == [0, 2 * 60, 2 * 120]
+    assert engine.recommend(history=[{"item_id": "tea", "event": "view"}])[0].item_id == "jam"
+    engine.erase_item("jam")
+    visit("honey")
+    assert n_bytes_taken() == [0, 2 * 60, 2 * 120]
+
+
+def test_rows_that_grow_shrink_and_go_never_share_a_place():
+    rng, table, expected = np.random.default_rng(0), Table.empty(50).grown(1), {}
+    for row, length in zip(rng.integers(60, size=3000).tolist(), rng.choice([0, 2, 9, 50], 3000).tolist(), strict=True):
+        new = expected[row] = NeighbourRow(rng.integers(99, size=length, dtype=np.int32), rng.random((length, 2), "f4"))
+        put_row(table, row, new, length)
+    for row, new in expected.items():
+        assert all(map(np.array_equal, row_of(table.grown(500).rows, row), new))
+    assert table.blocks.used <= len(table.rows.other)
+
+
+def test_an_items_rows_keep_the_sleepers_part_and_take_in_new_events():
+    def rows_after(asleep):
+        engine = Engine()
+        for users, other, time in ((early, "jam", 0), (["late"], "honey", 100)):
+            engine.apply(RatingBatch.of((u, i, 4, time + k) for u in users for k, i in enumerate(["tea", other])))
+            for _ in range(2):  # A sweep that finds no new event changes nothing.
+                engine.apply(engine.build_rows(engine.row_keys(ALL), 60))
+            engine.apply(Sleep(asleep))
+        return {(*key, other): parts[0] for key, row in rows_by_id(engine).items() for other, *parts in row}
+
+    early = ["ann", "bob", "cat"]
+    with_all, with_one = rows_after([]), rows_after(early)
+    for key in (("sequence", "tea", "jam"), ("sequence", "tea", "honey"), ("corated", "tea", "honey")):
+        assert with_one[key] == pytest.approx(with_all[key])
+    assert with_one["corated", "tea", "jam"] == pytest.approx(with_all["corated", "tea", "jam"], rel=0.15)
 
 
 @pytest.mark.parametrize("distinct", [1, 3, 1000])

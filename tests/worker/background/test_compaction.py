@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from hybridcf.changes import EVENT_TYPES, RatingBatch
+from hybridcf.changes import EVENT_TYPES, RatingBatch, Sleep, Wake
 from hybridcf.messages.events import Rules
 from worker.background.compaction import BUSY_AFTER_S, OVERDUE_S, QUIET_S, compact, is_due
 from worker.replica.loading import load
@@ -53,9 +53,9 @@ class Namespace:
         async for stored in self.store.read_all(self.local.position):
             await self.local.apply(stored, Pacer())
 
-    async def compact(self, *changes):
+    async def compact(self, *changes, **options):
         await self.apply(*changes)
-        return await compact(self.store, self.local, await self.store.head())
+        return await compact(self.store, self.local, await self.store.head(), **options)
 
 
 @pytest.fixture
@@ -124,6 +124,26 @@ def test_an_erased_user_leaves_the_directories_and_one_who_is_back_keeps_an_equa
         assert await namespace.store.table("user-index") == {b"back": b"3", b"blank": b"4"}
         assert await namespace.store.table("user-ids") == {b"3": b"back", b"4": b"blank"}
 
+    run(test)
+
+
+def test_new_users_whose_listing_was_put_off_are_listed_by_any_later_leader(run):
+    async def test(namespace):
+        store = namespace.store
+        await namespace.compact(ratings(["stays", "sleeps", "returns"], "tea"))
+        await namespace.compact(Sleep(["sleeps", "returns"]), ratings(["new", "passes"], "tea"), **put_off)
+        record = namespace.local.engine.state.unstored.sleeper_records()["returns"]
+        await namespace.compact(Sleep(["passes"]), Wake([record]), ratings(["stays"], "jam"), **put_off)
+        assert await store.table("user-index") == {b"stays": b"0"}
+        assert json.loads((await store.table("profiles"))[b"stays"])["n_ratings"] == 2
+        assert set(await store.table("users")) == {b"0", b"3", b"5"}
+
+        assert await Namespace(store, await load(store, Pacer())).compact()
+        assert await store.table("user-index") == {b"stays": b"0", b"new": b"3", b"returns": b"5"}
+        assert await store.table("user-ids") == {b"0": b"stays", b"3": b"new", b"5": b"returns"}
+        assert set(await store.table("profiles")) == {b"stays", b"new", b"returns"}
+
+    put_off = {"lists_new_users": False}
     run(test)
 
 

@@ -1,6 +1,7 @@
 """How a worker makes room, on real Redis."""
 
 import asyncio
+import contextlib
 
 from hybridcf.changes import EntityBatch, RatingBatch, Sleep
 from hybridcf.messages.events import Erasure
@@ -18,17 +19,22 @@ class NoWeights:
         pass
 
 
+@contextlib.asynccontextmanager
+async def with_room(settings):
+    async with Store(settings) as store:
+        await store.open()
+        pacer = Pacer()
+        replica = Replica(store, NoWeights(), pacer, await load(store, pacer), lambda *_: None)
+        yield store, replica, rooms.Room(store, replica, pacer)
+
+
 def test_a_quiet_worker_with_mostly_empty_slots_loads_a_copy_without_them(settings, monkeypatch):
     monkeypatch.setattr(rooms, "_QUIET_S", 0)
     monkeypatch.setattr(rooms, "_SPARE_SLOTS", 50)
     visitors = [f"visitor{k}" for k in range(100)]
 
     async def run():
-        async with Store(settings) as store:
-            await store.open()
-            pacer = Pacer()
-            replica = Replica(store, NoWeights(), pacer, await load(store, pacer), lambda *_: None)
-            room = rooms.Room(store, replica, pacer)
+        async with with_room(settings) as (store, replica, room):
 
             async def reloads_after(change):
                 await store.append(Entry([change]))
@@ -54,11 +60,7 @@ def test_a_long_wait_for_a_compaction_is_reported_until_one_comes(settings, monk
         monkeypatch.setattr(rooms, name, 0)
 
     async def run():
-        async with Store(settings) as store:
-            await store.open()
-            pacer = Pacer()
-            replica = Replica(store, NoWeights(), pacer, await load(store, pacer), lambda *_: None)
-            room = rooms.Room(store, replica, pacer)
+        async with with_room(settings) as (store, replica, room):
             await store.append(Entry([RatingBatch.of([("ann", "tea", 4, 1000)]), Sleep(["ann"])]))
             await replica.step()
             assert (await room.make(), room.is_stuck) == (False, True)

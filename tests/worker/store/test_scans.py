@@ -6,10 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from hybridcf import Recommender
 from hybridcf.changes import EntityBatch, RatingBatch, Sleep
-from hybridcf.errors import HybridcfError
 from hybridcf.messages.events import RestoredMark
-from hybridcf.sleep.selecting import Participants
 from hybridcf.state.erasures import mark_under
 from worker.background import reporting
 from worker.background.compaction import compact
@@ -109,24 +108,35 @@ def test_a_long_scan_for_an_imported_mark_is_no_stall_until_it_stands_still(run,
     assert (any(stalled[:-1]), stalled[-1]) == (False, ["ingest"])
 
 
-def test_a_report_whose_sleepers_do_not_fit_is_refused_with_the_size_and_comes_with_it(run, monkeypatch):
+def test_a_report_whose_sleepers_do_not_fit_adds_them_up_in_slices(run, monkeypatch, tmp_path):
     monkeypatch.setattr(reporting, "SLEEPERS_SHARE", 0)
-    monkeypatch.setattr(Participants, "_takes_part", lambda self, member: True)
     monkeypatch.setattr(commands, "require_worker", lambda store, seconds: asyncio.sleep(0))
+    (tmp_path / "p.toml").write_text("[home.variants.control]\nshare = 0.5\n[home.variants.new]\nshare = 0.5\nn = 2\n")
+    changes = []
+
+    class Shop(Recommender):
+        def apply(self, change):
+            changes.append(change)
+            return super().apply(change)
+
+    shop, buyers = Shop(), [f"buyer{k}" for k in range(12)]
+    shop.apply_placements(tmp_path / "p.toml")
+    shop.recommend("silent", placement="home", timestamp=T)
+    for k, user in enumerate(buyers):
+        tracking = shop.recommend(f"visitor{k}" if k % 3 else user, placement="home", timestamp=T).tracking
+        shop.merge_user(user, f"visitor{k}", T + 1)
+        shop.track(user, "jam", "purchase" if k % 2 else "click", T + 2, value=k, tracking=tracking)
 
     async def test(store):
         async with with_sleepers(store) as (replica, sleepers):
-
-            async def report(memory_mb):
-                room = SimpleNamespace(memory_mb=memory_mb, sleepers=sleepers)
-                reporter = reporting.Reporter(store, replica, SimpleNamespace(is_leader=True), room)
-                asking = asyncio.create_task(_fresh_report(store))
-                while not asking.done():
-                    await reporter.step()
-                return asking.result()
-
-            with pytest.raises(HybridcfError, match=f"needs {BASE_MB + 1} MB .* HYBRIDCF_MEMORY_MB"):
-                await report(BASE_MB)
-            assert (await report(BASE_MB + 1)).time > 0
+            await store_changes(store, replica, *changes, Sleep(buyers[3:]))
+            replica.local.note_compacted(replica.local.compacted_until)
+            room = SimpleNamespace(memory_mb=BASE_MB, sleepers=sleepers)
+            reporter = reporting.Reporter(store, replica, SimpleNamespace(is_leader=True), room)
+            asking = asyncio.create_task(_fresh_report(store))
+            while not asking.done():
+                await reporter.step()
+            assert asking.result().experiments == shop.experiment_figures()
+            assert sum(each.users for each in shop.report()["home"].values()) == len(buyers) + 1
 
     run(test)

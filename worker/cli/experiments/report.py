@@ -57,9 +57,7 @@ async def _fresh_report(store: "Store") -> "StoredReport":
 
         if not await holds_within(_PATIENCE_S, is_served):
             raise HybridcfError("The workers did not finish the report. Check their logs.")
-    if (stored := await read_report(store)).refusal:
-        raise HybridcfError(stored.refusal)
-    return stored
+    return await read_report(store)
 
 
 def _described(placement: str, variants: dict[str, VariantFigures]) -> str:
