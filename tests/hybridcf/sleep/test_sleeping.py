@@ -51,6 +51,15 @@ def play(engine, verb, *arguments):
         getattr(engine, verb)(*(dict(each) if isinstance(each, tuple) else each for each in arguments))
 
 
+def play_on_both(rng, clock, seed, plain, sleepy):
+    """One random step, after which some users sleep. Returns its verb."""
+    verb, *arguments = random_step(rng, clock, only_ratings=clock < 15 * (seed % 4))
+    play(plain, verb, *arguments)
+    play(sleepy, verb, *arguments)
+    sleepy.sleep(rng.sample(USERS, rng.choice([0, 1, 3, 9])))
+    return verb
+
+
 def asked(engine, **fields):
     try:
         return msgspec.to_builtins(engine.ask({"timestamp": NOW, **fields}))
@@ -95,16 +104,13 @@ def test_everything_is_as_if_nobody_had_slept(seed):
     rng = random.Random(seed)
     plain, sleepy, id_of_index = Recommender(erasure_key=KEY), Sleepy(erasure_key=KEY), {}
     for clock in range(90):
-        step = random_step(rng, clock, only_ratings=clock < 15 * (seed % 4))
-        play(plain, *step)
-        play(sleepy, *step)
-        sleepy.sleep(rng.sample(USERS, rng.choice([0, 1, 3, 9])))
+        verb = play_on_both(rng, clock, seed, plain, sleepy)
         if rng.random() < 0.3:
             sleepy.compact()
         if rng.random() < 0.1:
             running, sleepy = sleepy, sleepy.restarted()
             assert rows_by_id(sleepy) == rows_by_id(running)
-        if clock % 3 == 0 or step[0] in ("erase_item", "erase_user", "forget"):
+        if clock % 3 == 0 or verb in ("erase_item", "erase_user", "forget"):
             assert own_data(sleepy) == own_data(plain)
             sleepy.purge()
             assert counts(sleepy) == counts(plain)
@@ -130,10 +136,7 @@ def test_nothing_is_lost_or_comes_back_while_purges_are_put_off(seed):
     rng = random.Random(seed)
     plain, sleepy = Recommender(erasure_key=KEY), Sleepy(erasure_key=KEY)
     for clock in range(90):
-        step = random_step(rng, clock, only_ratings=clock < 15 * (seed % 4))
-        play(plain, *step)
-        play(sleepy, *step)
-        sleepy.sleep(rng.sample(USERS, rng.choice([0, 1, 3, 9])))
+        play_on_both(rng, clock, seed, plain, sleepy)
         if rng.random() < 0.05:
             sleepy = sleepy.restarted()
         if clock % 15 == 14:

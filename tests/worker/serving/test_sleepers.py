@@ -177,10 +177,23 @@ def test_the_report_counts_those_who_sleep(system, tmp_path):
     assert (figures["users"], figures["events"], figures["value"]) == (1, {"purchase": 1}, 7)
 
 
+def test_a_tombstone_erases_nobody_if_its_key_is_both_json_and_a_sleepers_id(system):
+    shop, workers = system
+    key = '{"user_id":"buyer"}'
+    shop.wire.track(key, "i0", "view", START - 9)
+    shop.reference.track(key, "i0", "view", START - 9)
+    shop.send(300)
+    settled(shop, workers)
+    eventually(lambda: key in sleepers(shop, workers[0]))
+    shop.wire.publish("users", None, key=key)
+    assert b"nothing was erased" in dict(shop.wire.tail("dead-letters").wait_for(key).headers())["reason"]
+    settled(shop, workers)
+
+
 def test_erasures_reach_sleepers_by_id_by_item_and_by_an_imported_mark(system):
     shop, workers = system
     settings = workers[0].settings
-    by_id, by_mark, *_ = (user for user in sleepers(shop, workers[0]) if user != "buyer")
+    by_id, by_mark, *_ = (user for user in sleepers(shop, workers[0]) if "buyer" not in user)
     shop.erase_user(by_id)
     mark = mark_under(b"k" * 16, by_mark)
     shop.wire.publish("users", {"erasure_mark": mark.hex(), "timestamp": START + 50_000}, key=mark.hex())
