@@ -143,7 +143,7 @@ class _Slice:
             values.append(np.bincount(own.kinds, own.values * ~is_purchase, _N_KINDS))
             purchase_values.append(math.fsum(own.values[is_purchase]))
         by_rate = self._outcomes(people, credits, experiment.ended or math.inf)
-        totals = np.array(n_events), np.array(values), np.array(purchase_values)
+        totals = np.array(n_events, np.int64), np.array(values, np.float64), np.array(purchase_values)
         return Outcomes(people.variants, people.has_switched, by_rate, *totals)
 
     def _participants(self, experiment: Experiment, with_silent: bool) -> Participants:

@@ -57,7 +57,7 @@ class Table(NamedTuple):
     @classmethod
     def empty(cls, width: int) -> "Table":
         sizes = np.array(_BLOCK_TENTHS, np.int32) * (width // 10)
-        rows = Neighbours(*(np.zeros(0, kind) for kind in ("i4", "i8", "i4")), np.zeros((0, 2), np.float32))
+        rows = Neighbours(np.zeros(0, np.int32), np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros((0, 2), "f4"))
         return cls(rows, Blocks(sizes, np.zeros(0, np.int32), np.full(len(sizes), -1), np.zeros(1, np.int64)))
 
     def grown(self, n_rows: int) -> "Table":

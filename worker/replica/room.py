@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 # bring on a compaction at the second, and hold up ingest at the third.
 SLACK_SHARE, COMPACT_SHARE, WAIT_SHARE = 0.03, 0.05, 0.1
 MOST_IN_AN_ENTRY = 10_000  # users
-_LOOK_EVERY_S, _LOOK_EVERY_EVENTS = 1.0, 5000
+_LOOK_EVERY_S, _LOOK_EVERY_EVENTS = 1.0, 10_000
 _WARN_EVERY_S = 60.0
 _STUCK_AFTER_S = 60.0
 _LEAST_UNSTORED_BYTES = 8 * budget.MB
