@@ -27,12 +27,6 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "Worker {{ $labels.instance }} needs more than its size, and may be killed." }
 
-      - alert: HybridcfReportRefused
-        expr: max by (job) (hybridcf_report_refused) == 1
-        for: 10m
-        labels: { severity: warning }
-        annotations: { summary: "The experiments' figures are no longer worked out, for lack of memory." }
-
       - alert: HybridcfKafkaAway
         expr: hybridcf_kafka_up == 0
         for: 1m

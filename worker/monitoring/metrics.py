@@ -60,7 +60,6 @@ LIVE_RMSE = Gauge("hybridcf_live_rmse", "Root mean squared error on the same sam
 LIVE_HIT_RATE = Gauge("hybridcf_live_hit_rate", "Share of sampled wanted items that were in the top ten.", ["list"])
 
 # These are for the whole system, so every worker gives the same figures.
-REPORT_REFUSED = Gauge("hybridcf_report_refused", "1 while the variants' figures are old for lack of memory.")
 _OF_VARIANT = ["placement", "variant"]
 VARIANT_USERS = Gauge("hybridcf_variant_users", "Users who were shown this variant first.", _OF_VARIANT)
 VARIANT_LISTS = Gauge("hybridcf_variant_lists", "Lists that were shown.", _OF_VARIANT)

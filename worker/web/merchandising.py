@@ -133,7 +133,6 @@ async def _report(worker: Worker, _: Query) -> dict[str, Any]:
     return {
         "placements": list(worker.replica.engine.state.experiments.live),
         "time": report and report.time,
-        "refusal": report and report.refusal,
         # A list keeps its order in JavaScript, where an object would put names such as 2 first.
         "figures": report
         and [(name, [*variants.items()]) for name, variants in by_placement(report.experiments).items()],

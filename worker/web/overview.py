@@ -57,7 +57,6 @@ async def update_gauges(node: Worker) -> None:
         _set_held_out(rounds)
     if metrics.total(metrics.REDIS_UP) and (report := await unless_away(read_report(node.store))):
         set_variant_gauges(by_placement(report.experiments))
-        metrics.REPORT_REFUSED.set(bool(report.refusal))
 
 
 def _set_held_out(rounds: list[StoredRound]) -> None:

@@ -10,14 +10,13 @@ const TONES = { better: "good", worse: "bad" };
 const METHOD = "The lines are 95% intervals by user. They allow for looking every day, and for stopping when you like.";
 
 export function showExperiments(report) {
-  const { placements, figures, time, refusal } = report;
+  const { placements, figures, time } = report;
   const notice = (text) => html("section", { class: "card" }, html("h2", {}, "Experiments"), text);
   show(byId("experiments"), report, () => {
     if (!placements.length) return notice(noPlacements());
     if (!figures) return notice(empty("The figures cannot be read from Redis now."));
-    if (!figures.length) return notice(empty(refusal || "The first figures are being worked out."));
+    if (!figures.length) return notice(empty("The first figures are being worked out."));
     return [
-      refusal ? notice(empty("These figures are old. ", refusal)) : [],
       figures.map(([name, variants]) => experiment(name, variants, report)),
       html("p", { class: "muted" }, `${METHOD} The figures are from `, moment(time), "."),
     ];
