@@ -9,7 +9,7 @@ from hybridcf.kernels.top_k import best_positive
 from hybridcf.similarity.builders import RowSums
 from hybridcf.similarity.table import Neighbours, Table, resize
 
-_LEAST_MERIT = 1e-12
+_TINY = 1e-30  # A strength that is never renewed shrinks towards zero.
 
 
 class Counts(NamedTuple):
@@ -42,15 +42,17 @@ def blend(draft: Table, held: Neighbours, how: Blend, counts: Counts, working: R
     n_sources = min(counts.everyone[how.item], how.most_sources)
     awake = min(counts.awake[how.item] / n_sources, 1.0)
     new = min(how.n_changes / n_sources, 1.0) if held.length[how.item] and awake < 1 else 1.0
-    fresh, (sums, touched, _, _), n_touched = draft.rows, working, 0
+    fresh, (sums, touched, is_touched, _), n_touched = draft.rows, working, 0
     for place in range(held.start[how.item], held.start[how.item] + (held.length[how.item] if new < 1 else 0)):
         other = touched[n_touched] = held.other[place]
-        n_touched += sums[other, 0] == 0
+        n_touched += not is_touched[other]
+        is_touched[other] = True
         first, second = _additive(held.strength[place], how.is_overlap)
-        sums[other, 0], sums[other, 1] = (1 - new) * first + _LEAST_MERIT, (1 - new) * second
+        sums[other, 0], sums[other, 1] = (1 - new) * first, (1 - new) * second
     for place in range(fresh.start[0], fresh.start[0] + fresh.length[0]):
         other = touched[n_touched] = fresh.other[place]
-        n_touched += sums[other, 0] == 0
+        n_touched += not is_touched[other]
+        is_touched[other] = True
         first, second = _additive(fresh.strength[place], how.is_overlap)
         if how.is_overlap:  # It was divided by the roots of both items' counts among the awake.
             scale = np.sqrt(counts.awake[other] / counts.everyone[other] / awake)
@@ -59,19 +61,19 @@ def blend(draft: Table, held: Neighbours, how: Blend, counts: Counts, working: R
         proven = awake * first, awake * second
         is_more = _merit(proven, how.is_overlap) > _merit(mean, how.is_overlap)
         sums[other, 0], sums[other, 1] = proven if is_more else mean
-        sums[other, 0] += _LEAST_MERIT
 
     merits = np.empty(n_touched, np.float32)
     for k in range(n_touched):
-        merits[k] = _merit((np.float64(sums[touched[k], 0]), np.float64(sums[touched[k], 1])), how.is_overlap)
+        components = np.float64(sums[touched[k], 0]), np.float64(sums[touched[k], 1])
+        merits[k] = max(_merit(components, how.is_overlap), _TINY)
     best = best_positive(merits, touched, counts.rank, as_long(draft.blocks.sizes[-1]))
     resize(draft, as_long(0), len(best))
     for k, chosen in enumerate(best):
         other, place = touched[chosen], fresh.start[0] + k
         fresh.other[place], fresh.strength[place, 0] = other, sums[other, 0]
-        fresh.strength[place, 1] = sums[other, 1] / sums[other, 0] if how.is_overlap else sums[other, 1]
+        fresh.strength[place, 1] = sums[other, 1] / max(sums[other, 0], _TINY) if how.is_overlap else sums[other, 1]
     for other in touched[:n_touched]:
-        sums[other, 0] = sums[other, 1] = 0
+        sums[other, 0] = sums[other, 1] = is_touched[other] = 0
 
 
 @kernel
