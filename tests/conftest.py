@@ -9,6 +9,9 @@ import pytest
 from worker.local import LocalKafka, LocalRedis, free_port
 from worker.settings import Settings
 
+# Their failures then show the values that differ, as those of a test do.
+pytest.register_assert_rewrite("tests.commands", "tests.faults.system", "tests.wire")
+
 # Test processes take whole files in this order, so that none is left with a long one at the end.
 LONGEST_FIRST = ("tests/test_bounds.py", "tests/faults/", "tests/test_", "tests/worker/", "tests/benchmarks/", "")
 
