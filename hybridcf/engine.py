@@ -218,6 +218,11 @@ class Engine:
         with self._lock:
             return stored.profile(self._awake, user_id)
 
+    def own_profile(self, user_id: str) -> Profile:
+        """What is stored under this id. Raises `RequestError` for a merged visitor who has nothing of their own."""
+        with self._lock:
+            return stored.own_profile(self._awake, user_id)
+
     def status(self) -> Status:
         with self._lock:
             return stored.status(self.state, self.rows.n_stale, self.event_names.declared)

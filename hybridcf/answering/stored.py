@@ -39,14 +39,26 @@ def find(state: State, side: Side, entity_id: object) -> int:
 
 def find_user(people: People, user_id: object) -> int:
     """As `find`, among these people, for the user whom the id stands for."""
-    user = people.owner_of(str(user_id))
+    return _present(people, people.owner_of(str(user_id)), user_id)
+
+
+def _present(people: People, user: int, user_id: object) -> int:
     if user < 0 or not (people.users.registered[user] or len(people.steps(user).items)):
         raise _not_found("user", user_id)
     return user
 
 
 def profile(people: People, user_id: object) -> Profile:
-    state, user = people.state, find_user(people, user_id)
+    return _profile_of(people, find_user(people, user_id))
+
+
+def own_profile(people: People, user_id: str) -> Profile:
+    """Of this very id, where `profile` gives a merged visitor that of their user."""
+    return _profile_of(people, _present(people, people.users.index.get(user_id, -1), user_id))
+
+
+def _profile_of(people: People, user: int) -> Profile:
+    state = people.state
     items, values, _, kinds = people.steps(user)
     if state.timeline is state.ratings and people.users is state.users:
         total = state.ratings.by_user.lists.total.item(user)

@@ -83,7 +83,7 @@ def _listing(side: Side, ids_by_index: Mapping[int, str]) -> Iterator[Write]:
 
 def _profile(engine: Engine, user_id: str) -> bytes | None:
     try:
-        return encode(engine.profile(user_id))
+        return encode(engine.own_profile(user_id))
     except RequestError:
         return None
 
