@@ -24,8 +24,9 @@ from tests.wire import eventually, fetch, metric, outcome, post, post_events, st
 
 @pytest.fixture(scope="module")
 def system(new_settings, tmp_path_factory):
+    settings = new_settings(namespace="hybridcf", tune_budget_s=4)
     with ExitStack() as cleanup:
-        yield System.started(tmp_path_factory.mktemp("faults"), new_settings(namespace="hybridcf"), cleanup)
+        yield System.started(tmp_path_factory.mktemp("faults"), settings, cleanup)
 
 
 @pytest.fixture
