@@ -1,7 +1,8 @@
 """What requests read of a user's own data, whether that is in memory or in a record."""
 
+import copy
+import functools
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +88,7 @@ class People:
 
     def owned(self, part: str, owner: int) -> Interactions:
         """The entries of one part that are this user's, under whichever id they came, oldest first."""
-        return self.merges.owned(partial(self._sent, part), owner)
+        return self.merges.owned(functools.partial(self._sent, part), owner)
 
     def steps(self, user: int) -> Steps:
         by_user = self.state.timeline.by_user
@@ -104,17 +105,36 @@ class People:
         return kept_in(self.state)[part].entries(np.array([user], np.int32))[1]
 
 
+@functools.cache
+def _registry_of_one() -> Registry:
+    registry = Registry(bytes(KEY_BYTES))
+    registry.add([""])
+    return registry
+
+
+def _registry_of(members: list[Member]) -> Registry:
+    """Most sleepers are one id without fields. A new registry would cost more than their list, so they share arrays."""
+    first, *others = members
+    if not (others or first.registrations or first.links):
+        registry = copy.copy(_registry_of_one())
+        registry.ids, registry.index = [first.id], {first.id: 0}
+        return registry
+    registry = Registry(bytes(KEY_BYTES))
+    registry.add([member.id for member in members])
+    for user, member in enumerate(members):
+        registry.restore(user, member.registrations, None)
+    return registry
+
+
 class Sleeping(People):
     """The members of one record, in a registry of their own. Reading them changes nothing."""
 
     def __init__(self, state: State, members: list[Member]) -> None:
         self.state = state
-        self.users = Registry(bytes(KEY_BYTES))
+        self.users = _registry_of(members)
         self.merges = Merges(self.users)
-        self.users.add([member.id for member in members])
-        for user, member in enumerate(members):
-            self.users.restore(user, member.registrations, None)
-        self.merges.replace({user: member.links for user, member in enumerate(members) if member.links})
+        if links := {user: member.links for user, member in enumerate(members) if member.links}:
+            self.merges.replace(links)
         self._parts = parts_of(members)
 
     def steps(self, user: int) -> Steps:

@@ -117,7 +117,7 @@ class Dispatcher:
         fetched = _NOTHING_FETCHED
         while True:
             try:
-                if request.after or fetched is not _NOTHING_FETCHED:
+                if self.n_waiting > 1 and (request.after or fetched is not _NOTHING_FETCHED):
                     await self._woken.pause()  # One entry, or one read, can wake thousands of requests.
                 plain, placed = self._place(request, fields, fetched)  # Only now, because `after` may name a merge.
                 return self._labelled(await self._answer_anywhere(plain, fetched, deadline), placed)
