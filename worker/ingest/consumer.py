@@ -124,6 +124,14 @@ class Ingest:
     def _new_batch(self) -> Batch:
         return Batch(self._settings, self._rules, self._times, self._store.format)
 
+    async def _fill(self, batch: Batch) -> None:
+        records = await self._reader.read(STEP_RECORDS)
+        while records:
+            await self._add(batch, records)
+            if len(records) < STEP_RECORDS or batch.is_full:
+                break
+            records = await self._reader.read(STEP_RECORDS, wait=False)
+
     async def _add(self, batch: Batch, records: list[Record]) -> None:
         if self._replica.engine.state.sleepers.has_any and None in map(Message.value, records):
             await self._know_sleepers([record.key() or b"" for record in records if record.value() is None])
@@ -215,12 +223,7 @@ class Ingest:
     async def _read(self) -> Batch | None:
         self._update_rules()
         batch = self._new_batch()
-        records = await self._reader.read(STEP_RECORDS)
-        while records:
-            await self._add(batch, records)
-            if len(records) < STEP_RECORDS or batch.is_full:
-                break
-            records = await self._reader.read(STEP_RECORDS, wait=False)
+        await self._fill(batch)
         for error in batch.errors:
             log.warning("Reading events: %s", error.str())
             self._is_denied |= error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED

@@ -1,6 +1,7 @@
 """Turns a source's records into one journal entry and its rejects."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from time import monotonic
 from typing import Any
 
 from hybridcf.errors import InvalidEventError
@@ -18,6 +19,9 @@ from worker.sources.formats import RecordMapper
 # A registry's replica can hear of a new schema a moment after the first record that uses it.
 NEW_SCHEMA_GRACE_S = 10.0
 _EVENTS_IN_CHANGE = 500
+MAX_MAPPING_S = 2.0  # for one batch, so that slow records do not look like a stall
+
+Timed = tuple[Record, int]  # with what `RecordTimes.milliseconds` says of it
 
 
 class SourceBatch(Batch):
@@ -30,14 +34,21 @@ class SourceBatch(Batch):
         self.outage: RegistryError | None = None
         self.outcomes: Counter[str] = Counter()
         self._is_packed = source.format == "msgpack"
+        self._n_events = 0
+        self._mapping_s = 0.0
 
     @property
     def is_full(self) -> bool:
-        return super().is_full or self.n_accepted.total() >= MAX_EVENTS or self.outage is not None
+        is_large = super().is_full or self._n_events >= MAX_EVENTS
+        return is_large or self._mapping_s >= MAX_MAPPING_S or self.outage is not None
 
-    async def add_mapped(self, records: list[Record], now: float, mapper: RecordMapper, pacer: Pacer) -> None:
+    async def add_mapped(self, records: deque[Timed], now: float, mapper: RecordMapper, pacer: Pacer) -> None:
+        """Takes records from the front until the batch is full, since one may hold thousands of events."""
         accepted: dict[str, list[Any]] = defaultdict(list)
-        for record, time_ms in zip(records, self._times.milliseconds(records, now), strict=True):
+        started = monotonic() - self._mapping_s
+        while records and not self.is_full:
+            record, time_ms = records.popleft()
+            self.n_records += 1
             if (error := record.error()) is not None:
                 self._note(record, error)
                 continue
@@ -53,12 +64,13 @@ class SourceBatch(Batch):
                 self.outcomes["rejected"] += 1
             else:
                 self.outcomes["mapped" if events else "skipped"] += 1
+                self._n_events += len(events)
                 for event, result in zip(events, checked, strict=True):
                     accepted[event.type.topic].append(result)
                     self._n_bytes += len(event.value)
             self.next_offsets[record.topic(), record.partition()] = record.offset() + 1
             await pacer.pause()
-        self.n_records += len(records)
+            self._mapping_s = monotonic() - started
         for event_type in REGISTRATIONS_FIRST:
             results = accepted[event_type.topic]
             for start in range(0, len(results), _EVENTS_IN_CHANGE):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from collections import deque
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -18,7 +19,7 @@ from worker.monitoring import metrics
 from worker.replica.follower import Replica
 from worker.replica.room import Room
 from worker.runtime.pacing import Pacer
-from worker.sources.batch import SourceBatch
+from worker.sources.batch import SourceBatch, Timed
 from worker.sources.errors import RegistryError
 from worker.sources.file import Source
 from worker.sources.formats import RecordMapper
@@ -56,6 +57,7 @@ class SourceIngest(Ingest):
         self._lag_gauge = metrics.SOURCE_LAG.labels(source.name)
         self._mapper = mapper
         self._outage: RegistryError | None = None
+        self._unmapped: deque[Timed] = deque()  # read, and left for the next batch
         super().__init__(*parts)
         self._send_letter = partial(parts.letters.send, source=source.name)
 
@@ -82,9 +84,17 @@ class SourceIngest(Ingest):
     def _new_batch(self) -> Batch:
         return SourceBatch(self._source, self._settings, self._rules, self._times, NEWEST_FORMAT)
 
+    async def _seek(self, fields: dict[Partition, str], stored: dict[str, int]) -> None:
+        self._unmapped.clear()
+        await super()._seek(fields, stored)
+
+    async def _fill(self, batch: Batch) -> None:
+        await (self._add(batch, []) if self._unmapped else super()._fill(batch))
+
     async def _add(self, batch: Batch, records: list[Record]) -> None:
-        batch = cast(SourceBatch, batch)
-        await batch.add_mapped(records, time.time(), self._mapper, self._pacer)
+        batch, now = cast(SourceBatch, batch), time.time()
+        self._unmapped += zip(records, self._times.milliseconds(records, now), strict=True)
+        await batch.add_mapped(self._unmapped, now, self._mapper, self._pacer)
         self._outage = batch.outage
 
     def _count(self, batch: Batch) -> None:

@@ -18,7 +18,7 @@ from worker.monitoring import metrics
 from worker.replica.follower import Replica, open_local_state
 from worker.replica.room import Room
 from worker.runtime.pacing import Pacer
-from worker.sources import consumer
+from worker.sources import batch, consumer
 from worker.sources.consumer import IngestParts, SourceRunner
 from worker.sources.file import Source
 from worker.store import Store
@@ -90,6 +90,26 @@ def failing_once(monkeypatch, owner, method, error, *, after):
         raise error
 
     monkeypatch.setattr(owner, method, fail)
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_EVENTS", 2), ("MAX_MAPPING_S", 1e-9)])
+def test_a_full_batch_leaves_the_other_records_for_the_next(run, monkeypatch, limit, value):
+    monkeypatch.setattr(batch, limit, value)
+
+    async def steps(bench):
+        bench.create_topic()
+        bench.publish(*range(6))
+        runner = bench.new_runner()
+        await bench.run_until(runner, 4)
+        failing_once(monkeypatch, Writer, "deliver", KafkaException(KafkaError(KafkaError._TIMED_OUT)), after=False)
+        bench.publish("{bad", 6, 7)
+        with pytest.raises(KafkaException):
+            await bench.run_until(runner, 16)
+        assert await bench.run_until(runner, 16) == "0011223344556677"
+        entries = [stored.decode() async for stored in bench.store.read_all("0-0")]
+        assert {len(change.user_ids) for entry in entries for change in entry.changes} == {2}
+
+    run(steps)
 
 
 def test_whichever_step_fails_each_record_is_stored_once(run, monkeypatch):
