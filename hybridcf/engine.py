@@ -255,7 +255,7 @@ class Engine:
     def has_seen(self, user_id: str, item_id: str) -> bool:
         """Whether the item is in the user's timeline, which keeps it out of their lists of new items."""
         with self._lock:
-            user, item = self.state.owner_of(user_id), self.state.items.index.get(item_id, -1)
+            user, item = self.state.merges.owner_by_id(user_id), self.state.items.index.get(item_id, -1)
             return user >= 0 and item in self.state.timeline.by_user.row(user).others
 
     def take_changed_profiles(self) -> NDArray[np.int32]:

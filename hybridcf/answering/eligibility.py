@@ -26,7 +26,8 @@ def eligible(
     """By index. The mask is the caller's to change."""
     registry, counts = state.registry(side), state.timeline.all_counts(side)
     size, must_be_registered = len(counts), side == "item" and require_catalogue
-    allowed = _listable(counts, registry.registered, registry.hidden, must_be_registered, left_out)
+    hidden = registry.hidden if side == "item" else registry.merged_away
+    allowed = _listable(counts, registry.registered, hidden, must_be_registered, left_out)
     if now > registry.earliest_end:
         allowed &= registry.available_until[:size] >= now
     if request.candidates is not None:

@@ -33,7 +33,7 @@ def fall_asleep(state: State, user_ids: Sequence[str]) -> None:
         return
     slots = np.array([user for group in groups for user in group], np.int32)
     held = {name: part.entries(slots) for name, part in kept.items() if part.lengths[slots].any()}
-    is_present = users.registered[slots] | (state.timeline.counts("user")[slots] > 0)
+    is_present = (users.registered[slots] & ~users.merged_away[slots]) | (state.timeline.counts("user")[slots] > 0)
     state.unstored.note_sleepers(_records(state, groups, held, set(slots[is_present].tolist())))
     _count(state, slots, held, int(is_present.sum()), 1)
     _release(state, slots, held)

@@ -185,6 +185,7 @@ class Merges:
                 shares.append(Share(owner, sender, start, stop))
             for share in shares:
                 self._owned.setdefault(share.owner, {}).setdefault(sender, []).append(share)
+        self._users.merged_away[sender] = self.owner_of(sender) != sender
         return {share.owner for share in set(before) ^ set(self.sent_by(sender))}
 
     def _follow(

@@ -18,7 +18,6 @@ from hybridcf.state.fields.former_names import FormerNames
 from hybridcf.state.growth import grown
 from hybridcf.state.memory.indices import PublicIndices
 
-_ONLY_UPDATED_AT = 0.0  # The attribute index has an item under this time until its attributes are sent whole.
 _RANK_HASHER = hashlib.blake2b(digest_size=7)
 
 
@@ -50,6 +49,7 @@ class Registry:
         self.attributes = AttributeIndex()
         self.registered: Bools = np.zeros(0, np.bool_)
         self.hidden: Bools = np.zeros(0, np.bool_)
+        self.merged_away: Bools = np.zeros(0, np.bool_)  # whether the id now stands for another user
         self.available_until: Doubles = np.zeros(0)
         self.earliest_end = np.inf  # Nothing has expired before this time, so lists need not look.
         self.embeddings = Embeddings()
@@ -113,6 +113,7 @@ class Registry:
             self.rank = grown(self.rank, size)
             self.registered = grown(self.registered, size)
             self.hidden = grown(self.hidden, size)
+            self.merged_away = grown(self.merged_away, size)
             self.available_until = grown(self.available_until, size, np.inf)
             self.unsaved = grown(self.unsaved, size)
             self.set_at = {name: grown(times, size, NEVER) for name, times in self.set_at.items()}
@@ -204,7 +205,7 @@ class Registry:
     def erase_fields(self, idx: int) -> None:
         """Drop every field that the entity's marks cover."""
         until = self.erased_until[idx] = self.marks.erased_until(self.id_of(idx))
-        if self.described_at[idx] <= until < (newer := self.set_at["attributes"][idx]):
+        if self.described_at[idx] <= until < (newer := self._oldest_held(idx)):
             self.describe(idx, self.attributes_of(idx), newer)
         for name, field in FIELDS.items():
             if NEVER < self.set_at[name][idx] <= until:
@@ -225,7 +226,7 @@ class Registry:
 
     def first_described(self, idx: int) -> float | None:
         """When the attributes were first sent, if they have been sent again since."""
-        is_resent = self.packed_attributes[idx] and self.described_at[idx] < self.set_at["attributes"][idx]
+        is_resent = self.packed_attributes[idx] and self.described_at[idx] < self._oldest_held(idx)
         return self.described_at.item(idx) if is_resent else None
 
     def restore(self, idx: int, registrations: Sequence[Registration], first_described: float | None) -> None:
@@ -248,6 +249,11 @@ class Registry:
         self.described_at[slots] = 0
         self.unsaved[slots] = False
         self._free += slots.tolist()
+
+    def _oldest_held(self, idx: int) -> float:
+        """When the attributes were last sent whole or, failing that, the time of the oldest update that stands."""
+        sent_whole_at: float = self.set_at["attributes"].item(idx)
+        return sent_whole_at if sent_whole_at > NEVER else min(self.updated_at.get(idx, {}).values(), default=NEVER)
 
     def _enter(self, index_of: dict[str, int]) -> None:
         self.index.update(index_of)
@@ -286,7 +292,7 @@ def _write_attributes(registry: Registry, idx: int, attributes: Attributes | Non
     """Replace or erase the attributes, apart from those that a later update has changed."""
     if later := {name: at for name, at in registry.updated_at.pop(idx, {}).items() if at > time}:
         registry.updated_at[idx] = later
-        described_at = _ONLY_UPDATED_AT if attributes is None else time
+        described_at = min(later.values()) if attributes is None else time
         attributes = _joined(attributes or {}, registry.attributes_of(idx), later)
         _hold_attributes(registry, idx, attributes, described_at)
         return
@@ -303,7 +309,9 @@ def _write_update(registry: Registry, idx: int, update: Update, time: float) -> 
         registry.updated_at[idx] = updated_at | dict.fromkeys(newest, time)
         held = registry.attributes_of(idx)
         # A new price does not make an item new, so it keeps its place in the index.
-        described_at = registry.described_at.item(idx) if sent_whole_at > NEVER else _ONLY_UPDATED_AT
+        described_at = registry.described_at.item(idx)
+        if sent_whole_at == NEVER:
+            described_at = min(described_at, time) if updated_at else time
         _hold_attributes(registry, idx, _joined(held, {**held, **newest}, registry.updated_at[idx]), described_at)
     return bool(newest)
 

@@ -106,20 +106,16 @@ class State:
         return entities[best_positive(popularity, entities, self.registry(side).rank, count)]
 
     def present(self, side: Side) -> Bools:
-        """By index: whether it is registered or is in the timeline."""
+        """By index: whether it is in the timeline, or is registered and stands for nobody else."""
         registry = self.registry(side)
-        return registry.registered[: len(registry)] | (self.timeline.all_counts(side) > 0)
+        is_registered = registry.registered[: len(registry)] & ~registry.merged_away[: len(registry)]
+        return is_registered | (self.timeline.all_counts(side) > 0)
 
     def find(self, side: Side, entity_id: str) -> int:
         """The index of one that is present, or -1."""
         registry = self.registry(side)
         idx = registry.index.get(entity_id, -1)
         return idx if idx >= 0 and (registry.registered[idx] or self.timeline.all_counts(side)[idx]) else -1
-
-    def owner_of(self, user_id: str) -> int:
-        """The index of the user whom this id now stands for, or -1."""
-        user = self.users.index.get(user_id, -1)
-        return self.merges.owner_of(user) if user in self.merges.links else user
 
     def owned(self, log: InteractionLog, owner: int) -> Interactions:
         """The entries of a log that are this user's, under whichever id they came, oldest first."""

@@ -31,6 +31,11 @@ class PackedInteractions(msgspec.Struct, array_like=True):
             raise ValueError("its columns of interactions differ in length")
 
 
+def _packed(item: bytes, kind: bytes, time: bytes, value: bytes, event_id: bytes) -> PackedInteractions:
+    has_values, has_event_ids = value != _NO_VALUE * len(kind), event_id != _NO_EVENT_ID * len(kind)
+    return PackedInteractions(item, kind, time, value if has_values else b"", event_id if has_event_ids else b"")
+
+
 def packed_by_user(users: Indices, held: Interactions) -> dict[int, PackedInteractions]:
     """Requires: each user's entries adjoin."""
     item, kind, time, value, event_id = (held[name].tobytes() for name in PackedInteractions.__struct_fields__)
@@ -38,12 +43,8 @@ def packed_by_user(users: Indices, held: Interactions) -> dict[int, PackedIntera
     packed = {}
     for start, stop in pairwise([*starts, len(users)]):
         wide = slice(8 * start, 8 * stop)
-        packed[users.item(start)] = PackedInteractions(
-            item[4 * start : 4 * stop],
-            kind[start:stop],
-            time[wide],
-            b"" if value[wide] == _NO_VALUE * (stop - start) else value[wide],
-            b"" if event_id[wide] == _NO_EVENT_ID * (stop - start) else event_id[wide],
+        packed[users.item(start)] = _packed(
+            item[4 * start : 4 * stop], kind[start:stop], time[wide], value[wide], event_id[wide]
         )
     return packed
 
@@ -94,14 +95,7 @@ class KeptLog(Kept[PackedInteractions]):
 
     def pack(self, user: int) -> PackedInteractions:
         held = self._log.row(user)
-        values, event_ids = held["value"].tobytes(), held["event_id"].tobytes()
-        return PackedInteractions(
-            held["item"].tobytes(),
-            held["kind"].tobytes(),
-            held["time"].tobytes(),
-            b"" if values == _NO_VALUE * len(held) else values,
-            b"" if event_ids == _NO_EVENT_ID * len(held) else event_ids,
-        )
+        return _packed(*[held[name].tobytes() for name in PackedInteractions.__struct_fields__])
 
     def load(self, by_user: Mapping[int, PackedInteractions], screen: Screen) -> None:
         users, held = unpacked({user: by_user[user] for user in sorted(by_user)})

@@ -189,6 +189,17 @@ def test_a_late_merge_into_a_shared_computer_erases_what_an_erased_user_did():
     assert engine_after([*calls, ("merge_user", "cookie", "tab", 1)]).status().n_interactions == 0
 
 
+def test_a_merged_visitor_with_attributes_is_no_user_until_they_log_out():
+    engine = engine_after([OSLO, ("rate", "cookie", "A", 5, 1), ("rate", "bob", "B", 5, 1), LOG_IN])
+    for each in (engine, Saved(engine).save().loaded()):
+        audience = each.ask({"kind": "audience", "item_id": "A", "explain": True})
+        assert ([entry.user_id for entry in audience.items], each.status().n_users) == (["bob"], 2)
+        assert audience.descriptions.keys() == audience.items[0].because.signals.keys()
+        assert each.profile("cookie") == each.profile("ann")
+    engine.merge_user(*LOG_OUT[1:])
+    assert (engine.status().n_users, engine.profile("cookie").attributes) == (3, OSLO[2])
+
+
 def test_a_user_takes_only_so_many_visitors():
     engine = engine_after([("merge_user", "guest", f"c{k}", 1) for k in range(MAX_VISITORS + 1)])
     engine.merge_user("guest", "c0", 2)

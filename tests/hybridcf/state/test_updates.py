@@ -84,6 +84,15 @@ def test_the_newest_wins_for_each_name_in_any_order_and_across_restarts(seed):
             assert listed(shuffled, filter={name: {"any": [1]}}, timestamp=0) == holders
 
 
+def test_an_item_that_has_only_had_updates_is_as_new_as_the_first_since_its_erasure():
+    engine = Recommender()
+    for time, update in ((7, {"price": 1}), (5, {"brand": "x"}), (9, {"price": 2, "brand": "x"})):
+        engine.register_item("a", update=update, timestamp=time)
+    assert [each.state.items.described_at[0] for each in (engine, restarted(engine))] == [5, 5]
+    engine.erase_item("a", 8)
+    assert [each.state.items.described_at[0] for each in (engine, restarted(engine))] == [9, 9]
+
+
 def test_at_equal_times_the_later_arrival_wins():
     engine = Recommender()
     engine.register_item("a", update={"price": 1, "sale": True}, timestamp=5)

@@ -41,7 +41,7 @@ def test_a_case_of_an_unsorted_import_is_what_a_live_engine_saw_just_before_it(d
         (case,) = Replay(window).cases([Prompt(place, NEW, window.cases.users.item(place), [])], STRENGTHS)
         cut = len(data) - len(window) + place
         live = learn(Recommender(), data.take(slice(cut)))
-        asker = asker_of(live.state, live.state.owner_of(data.user_ids[cut]), data.times[cut])
+        asker = asker_of(live.state, live.state.merges.owner_by_id(data.user_ids[cut]), data.times[cut])
         allowed = live.state.present("item")
         allowed[asker.steps.items] = False
         _, table = RankingHead(live.state, live.rows).signals(asker, allowed, STRENGTHS)

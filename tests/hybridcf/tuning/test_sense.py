@@ -71,7 +71,7 @@ def test_an_account_that_floods_moves_neither_the_lists_nor_the_cases_of_a_round
     assert not any(item.startswith("spam") for own in after for item in own)
     assert np.mean([len(set(old) & set(new)) for old, new in zip(before, after, strict=True)]) > 9
     window = TuningWindow.of(engine.state, 100_000, "auto", rng := np.random.default_rng(0), of_timeline=True)
-    assert engine.state.owner_of("bot") not in {prompt.user for prompt in draw_prompts(window, rng)}
+    assert engine.state.merges.owner_by_id("bot") not in {prompt.user for prompt in draw_prompts(window, rng)}
 
 
 def test_after_tuning_a_dislike_brings_far_fewer_lookalikes_than_a_like(engine):
