@@ -88,3 +88,15 @@ def test_a_purchase_of_an_item_that_has_no_events_gets_a_score():
     engine.register_item("tent", {"shelf": "camping"})
     history = [{"item_id": "tent", "event": "purchase", "timestamp": 100}]
     assert np.isfinite(engine.rerank(None, ["tent"], history=history, timestamp=100)[0].score)
+
+
+def test_a_hide_is_no_liking_where_purchases_are_sent_as_a_rating_of_one():
+    engine, users = Recommender(), [f"u{k}" for k in range(40)]
+    for user in ["new", *users]:
+        engine.register_user(user, {"country": "NO"})
+    engine.rate_many(users, ["bought"] * 40, [1] * 40, np.arange(40.0))
+    engine.track_many(users, ["hidden"] * 40, "hide", 50.0 + np.arange(40))
+    found = signals_of(engine, engine.state.find("user", "new"), 100.0)
+    for name in ("trending_liked", "segment"):
+        bought, hidden = found[name]
+        assert bought > 0 >= hidden, name

@@ -18,7 +18,7 @@ def collect(query: Query, tally: Tally) -> None:
     """Add what the segment has liked, less what it has disliked, weighted by the square of each member's likeness."""
     members, likeness = query.people.segment, query.people.segment_likeness
     sums, has_evidence, by_user = tally.sums, tally.has_evidence, query.world.by_user
-    others, values = by_user.other, by_user.value
+    others, values, kinds, is_against = by_user.other, by_user.value, by_user.kind, query.world.kinds.is_against
     middle = np.float32((query.world.low + query.world.high) / 2)
     total = np.float32(0)
     firsts, stops = latest_runs(by_user, members, as_long(DEPTH))
@@ -28,6 +28,8 @@ def collect(query: Query, tally: Tally) -> None:
         for place in range(firsts[k], stops[k]):
             item = np.uint32(others[place])
             weight = likeness[k] * likeness[k] * (values[place] - middle)
+            # On a scale that ends at the highest rating, even a hide can stand above the middle.
+            weight = -abs(weight) if is_against[kinds[place]] else weight
             sums[item, COLUMN.segment] += weight
             has_evidence[item] = 1
             total += abs(weight)

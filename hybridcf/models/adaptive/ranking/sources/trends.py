@@ -77,7 +77,7 @@ def _crowds(world: World, items: Indices, is_met: Indices) -> _Crowds:
     """Read each item's latest events, and step over those of accounts that flood, as the trend's counts do."""
     by_item, by_user, counts, floods = world.by_item, world.by_user, world.trend.counts, world.floods
     start, length, users, values, times = by_item.start, by_item.length, by_item.other, by_item.value, by_item.time
-    size, liked_from = len(items), world.liked_from
+    size, liked_from, kinds, is_against = len(items), world.liked_from, by_item.kind, world.kinds.is_against
     numbers, places = np.empty((6, size), np.float32), np.empty((2, size), np.int64)
     crowds = _Crowds(numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5], places[0], places[1])
     for item in items:
@@ -85,6 +85,7 @@ def _crowds(world: World, items: Indices, is_met: Indices) -> _Crowds:
         prefetch(users, last)
         prefetch(values, last)
         prefetch(times, last)
+        prefetch(kinds, last)
     met, n_met = np.empty(WINDOWS[RECENT] + size * PACE_EVENTS + 1, np.uint32), np.uint64(0)
     for k in range(size):
         item = np.uint32(items[k])
@@ -106,7 +107,8 @@ def _crowds(world: World, items: Indices, is_met: Indices) -> _Crowds:
             n_people += is_new
             in_burst += is_new & (n_read < n_in_burst)
             now += is_new & (n_read < n_now)
-            n_liked += is_new & (n_read < n_recent) & (values[np.uint64(place)] >= liked_from)
+            is_liked = (values[np.uint64(place)] >= liked_from) & (not is_against[kinds[np.uint64(place)]])
+            n_liked += is_new & (n_read < n_recent) & is_liked
             if vouching < 1 and is_new:
                 is_known = by_user.time[np.uint64(by_user.start[user])] < times[np.uint64(place)] - KNOWN_AFTER_SECONDS
                 vouching += 1 if is_known else min(1 + by_user.length[user], NEW_VOUCHES_AT_MOST) / VOUCHERS
