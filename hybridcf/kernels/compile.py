@@ -34,14 +34,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def _digest_of_kernel_sources() -> str:
+def _digest_of_sources() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return hashlib.sha256(b"".join(source for source in sources if b"hybridcf.kernels" in source)).hexdigest()[:10]
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:10]
 
 
 # numba checks only a kernel's own file, and pip leaves its cache behind. Without this in the cache's file name,
-# an upgrade would run callers that have the old version of their callees compiled in.
-_DIGEST = _digest_of_kernel_sources()
+# an upgrade would run callers that have the old version of their callees, or of a constant, compiled in.
+_DIGEST = _digest_of_sources()
 
 
 def _compiled(function: Function, **options: Any) -> Function:
