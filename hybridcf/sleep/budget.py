@@ -42,7 +42,7 @@ def footprint(state: State, rows: SimilarityRows) -> Footprint:
         + rows.n_bytes("item")
         + _attribute_bytes(items)
         + _TIMELINE_BYTES * sum(int(table.lists.length.sum()) for table in state.text.tables()) // 2
-        + 4 * state.vectors.table.nbytes  # two sets, and two more on their way
+        + 4 * (state.vectors.table.nbytes + state.vectors.factors.nbytes)  # two sets, and two more on their way
         + sleepers.n_bytes
         + BYTES_A_MARK * (len(state.users.marks) + len(items.marks))
         + _EXPOSURE_BYTES * sum(each.size for each in state.experiments.exposures.values())
