@@ -54,9 +54,14 @@ def blend(draft: Table, held: Neighbours, how: Blend, counts: Counts, working: R
         n_touched += not is_touched[other]
         is_touched[other] = True
         first, second = _additive(fresh.strength[place], how.is_overlap)
+        # A few who are awake speak for all, but a pair cannot share more users than the rarer item has.
         if how.is_overlap:  # It was divided by the roots of both items' counts among the awake.
             scale = np.sqrt(counts.awake[other] / counts.everyone[other] / awake)
-            first, second = scale * first, scale * second
+            share = counts.everyone[other] / n_sources
+            scale = min(scale, np.sqrt(min(share, 1 / share)) / max(first, _TINY))
+        else:
+            scale = min(1.0, counts.everyone[other] / max(counts.awake[other], 1) * awake)
+        first, second = scale * first, scale * second
         mean = sums[other, 0] + new * first, sums[other, 1] + new * second
         proven = awake * first, awake * second
         is_more = _merit(proven, how.is_overlap) > _merit(mean, how.is_overlap)

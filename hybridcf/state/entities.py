@@ -57,10 +57,13 @@ def _merge(state: State, merges: list[Merge], kept: Parts) -> list[int]:
             _register(state, users, [Registration(merge.id, merge.time, merge.attributes)])
         time = np.array([merge.time])
         has_room = state.merges.has_room(merge.id, merge.visitor)
-        if not has_room or (visitor := users.find_or_add([merge.visitor], time).item()) < 0:
+        is_linked = users.index.get(merge.visitor) in state.merges.links
+        if not (has_room or is_linked) or (visitor := users.find_or_add([merge.visitor], time).item()) < 0:
             state.n_outdated += 1
             continue
-        user = users.find_or_add([merge.id], time).item()
+        # Without room it counts as a log-out, or what follows would go to whoever had logged in before.
+        user = users.find_or_add([merge.id], time).item() if has_room else visitor
+        state.n_outdated += not has_room
         state.hold_entities()
         links = {visitor: state.merges.with_link(visitor, Link(merge.time, user))}
         if user == NOBODY:

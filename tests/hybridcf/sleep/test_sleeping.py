@@ -6,13 +6,17 @@ import msgspec
 import pytest
 
 from hybridcf import Recommender
-from hybridcf.changes import Forget
+from hybridcf.changes import EntityBatch, Forget, RatingBatch, Sleep
 from hybridcf.changes.entities import USERS as USER_EVENTS
 from hybridcf.changes.interactions import INTERACTIONS
 from hybridcf.changes.ratings import RATINGS
+from hybridcf.engine import Engine
 from hybridcf.errors import HybridcfError, RequestError
 from hybridcf.messages.answers import UserData
+from hybridcf.messages.events import Erasure
 from hybridcf.messages.requests import Request
+from hybridcf.similarity.rows import ALL
+from hybridcf.similarity.table import row_of
 from hybridcf.sleep.budget import least_recent
 from hybridcf.sleep.moving import LARGEST_GROUP
 from hybridcf.sleep.people import Fetched, NotFetchedError
@@ -211,6 +215,39 @@ def test_a_sleeper_has_one_record_and_leaves_the_items_rows_as_they_were(shop):
     assert rows_by_id(shop) == of_items
     tables = shop.compact().saved.tables
     assert (len(tables["sleepers"]), tables["users"], tables["user-rows"]) == (42, {}, {})
+
+
+def rows_of_tea(engine):
+    """Its co-rated items and its sequence items, each with the first of its strengths, after a sweep."""
+    engine.apply(engine.build_rows(engine.row_keys(ALL), 60))
+    items = engine.state.items
+    rows = (row_of(table, items.index["tea"]) for table in engine.rows.tables()[1:])
+    return [{items.id_of(other): strength[0] for other, strength in zip(*row, strict=True)} for row in rows]
+
+
+def with_tea_and_jam(n_users):
+    """An `Engine`, which like a worker's builds rows only when it is told to."""
+    engine, users = Engine(), [f"u{k}" for k in range(n_users)]
+    engine.apply(RatingBatch.of((user, item, 4, 10 + k) for user in users for k, item in enumerate(["tea", "jam"])))
+    return engine, users
+
+
+def test_a_few_who_are_awake_do_not_make_a_rare_pair_strong():
+    (engine, users), (all_awake, _) = with_tea_and_jam(199), with_tea_and_jam(199)
+    engine.apply(Sleep(users))
+    for each in (engine, all_awake):
+        each.apply(RatingBatch.of([("late", "tea", 4, 100), ("late", "rare", 4, 101)]))
+    for found, expected in zip(rows_of_tea(engine), rows_of_tea(all_awake), strict=True):
+        assert found["rare"] == pytest.approx(expected["rare"], rel=0.02)
+
+
+def test_a_pair_that_only_an_erased_user_had_leaves_a_blended_row():
+    engine, users = with_tea_and_jam(10)
+    engine.apply(RatingBatch.of([("ann", "tea", 4, 100), ("ann", "secret", 4, 101), ("bob", "secret", 4, 101)]))
+    assert all("secret" in row for row in rows_of_tea(engine))
+    engine.apply(Sleep(users[:1]))
+    engine.apply(EntityBatch("user", [Erasure("ann", 200)]))
+    assert [list(row) for row in rows_of_tea(engine)] == [["jam"], ["jam"]]
 
 
 def test_the_least_recent_go_first_and_the_latest_events_stay(shop):

@@ -208,6 +208,15 @@ def test_a_user_takes_only_so_many_visitors():
     assert events_of(engine, f"c{MAX_VISITORS}") == [("A", "view", 3)]
 
 
+def test_a_merge_into_a_full_user_still_ends_the_login_before_it():
+    engine = engine_after([("merge_user", "guest", f"c{k}", 1) for k in range(MAX_VISITORS)])
+    engine.merge_user("ann", "shared", 2)
+    engine.track("shared", "A", "view", 3)
+    engine.merge_user("guest", "shared", 4)
+    engine.track("shared", "B", "view", 5)
+    assert (events_of(engine, "ann"), engine.status().n_outdated) == ([("A", "view", 3)], 1)
+
+
 def test_erasing_a_visitor_takes_only_what_came_under_their_id():
     engine = engine_after(
         [("track", "cookie", "A", "view", 1), ("track", "me", "B", "view", 2), ("rate", "cookie", "C", 5, 3)]

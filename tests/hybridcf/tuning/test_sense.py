@@ -116,7 +116,7 @@ def test_a_site_without_ratings_tunes_each_question_and_learns_what_its_events_m
     outcome = engine.tune(models=["adaptive"])["adaptive"]
     assert {"ranking", "again", "goal.purchase", "goal.cart", "goal.view"} == outcome.convergence.keys()
     assert outcome.metrics.new["goal.purchase_ndcg"] > 0.9
-    assert outcome.metrics.new["cart_ndcg"] > outcome.metrics.replaced["cart_ndcg"]
+    assert outcome.metrics.new["goal.cart_ndcg"] > outcome.metrics.replaced["goal.cart_ndcg"]
     weights, now = engine.weights().values, T + 3000 * 1300
     assert weights["strength.view"] / weights["strength.cart"] < 0.7 / 0.95
     firsts = [engine.recommend(user, seen="include", goal="purchase", timestamp=now)[0].item_id for user in carts]

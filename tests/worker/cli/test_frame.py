@@ -57,8 +57,9 @@ def test_a_mistake_is_one_line(arguments, variables, expected):
 
 def test_help_shows_no_secret():
     secret = "a-secret-of-some-length"
-    secrets = {variable(field.name): secret for field in dataclasses.fields(Settings) if field.metadata["secret"]}
+    secrets = {variable(field.name): secret for field in dataclasses.fields(Settings) if not field.repr}
     shown = output_of("worker", "--help", **secrets)
+    assert "HYBRIDCF_KAFKA_PASSWORD" in secrets
     assert "--kafka-password" in shown
     assert secret not in shown
 

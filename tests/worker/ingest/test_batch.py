@@ -118,7 +118,8 @@ def test_whatever_is_accepted_can_be_applied_folded_and_loaded(batches):
                 tables[table][field] = value
 
     def view(engine):
-        users = [user_id for user_id in engine.state.users.ids if user_id and engine.state.find("user", user_id) >= 0]
+        # A slot that is used again gives a running worker another order than one that has just loaded.
+        users = sorted(user_id for user_id in engine.state.users.index if engine.state.find("user", user_id) >= 0)
         profiles = [engine.profile(user_id) for user_id in users]
         status = engine.answer(Request(kind="status"), NOW).status
         return status, users, [(each.attributes, each.n_ratings, each.preferred) for each in profiles]
