@@ -111,7 +111,8 @@ SOURCES: dict[str, tuple[Callable[[View], bytes], str]] = {
 def records_of(data: Dataset, topic: str, write: Callable[[View], bytes]) -> Iterator[Record]:
     for fields in zip(range(len(data)), data.user_ids, data.item_ids, data.times.tolist(), strict=True):
         view = View(*fields)
-        yield topic, view.user_id, write(view)
+        # Debezium's mapping reads the key, which is the row's primary key.
+        yield topic, f'{{"id":{view.number}}}' if write is debezium else view.user_id, write(view)
 
 
 def seconds_to_serve(stack: LocalStack, settings: Settings, records: Iterator[Record]) -> tuple[float, float]:

@@ -47,9 +47,9 @@ def test_the_cpu_of_several_workers_is_measured(monkeypatch, capsys):
 
 @pytest.mark.usefixtures("shared_servers")
 def test_a_backlog_through_a_mapping_is_timed(monkeypatch, capsys):
-    monkeypatch.setattr(sources, "SOURCES", {"Segment": sources.SOURCES["Segment"]})
+    monkeypatch.setattr(sources, "SOURCES", {"Debezium": sources.SOURCES["Debezium"]})
     sources.main(["--generated", "3000"])
-    assert figures(capsys)["Segment"] > 0
+    assert figures(capsys)["Debezium"] > 0
 
 
 @pytest.mark.usefixtures("shared_servers")
