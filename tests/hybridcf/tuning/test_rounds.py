@@ -5,11 +5,14 @@ import pytest
 
 from hybridcf import Recommender
 from hybridcf.generated import generate
-from hybridcf.models.adaptive.ranking.cases import Prompt, Replay
+from hybridcf.models.adaptive.ranking.balance import Trial
+from hybridcf.models.adaptive.ranking.cases import Prompt, Replay, lists_at_present
 from hybridcf.models.adaptive.ranking.fitting import VALUE_STEP, Rivals, rank_loss
 from hybridcf.models.adaptive.ranking.formula import Formula
 from hybridcf.models.adaptive.ranking.genes import GENES, NEW, gene_matrix
 from hybridcf.models.adaptive.ranking.head import RankingHead
+from hybridcf.models.adaptive.ranking.signals import ROW
+from hybridcf.models.adaptive.ranking.situation import CONTEXTS, FACT
 from hybridcf.models.asker import asker_of
 from hybridcf.tuning.window import TuningWindow
 from tests.streams import Saved
@@ -73,6 +76,18 @@ def test_weights_go_live_and_rounds_on_the_same_ratings_soon_keep_them(data):
     assert all(each.metrics.new["rank_loss"] < each.metrics.replaced["rank_loss"] for each in promoted)
     assert engine.weights().values == promoted[-1].weights
     assert engine.ask({"user_id": "u1"}).weights_version == len(promoted)
+
+
+def test_a_burst_that_is_under_way_counts_as_an_item_in_every_list(data):
+    engine, fans = learn(Recommender(), data), sorted(set(data.user_ids))[:30]
+    engine.rate_many(fans, ["hit"] * 30, [5] * 30, data.times.max() + 1 + np.arange(30))
+    trial, weights = Trial(), np.zeros((len(CONTEXTS), len(ROW)))
+    weights[FACT.always, ROW.trending_burst] = 1
+    has_hit = []
+    for case in lists_at_present(window_of(engine), STRENGTHS):
+        trial.add(case, case.table)
+        has_hit.append(engine.state.find("item", "hit") in case.items)
+    assert trial.judge(Formula(weights)).figures().commonest >= np.mean(has_hit) > 0.5
 
 
 def test_undated_ratings_are_held_out_at_random(data):

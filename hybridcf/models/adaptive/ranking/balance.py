@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Longs, kernel
-from hybridcf.models.adaptive.ranking.cases import DISLIKED, LATER, LIKED, Case
+from hybridcf.models.adaptive.ranking.cases import AT_PRESENT, DISLIKED, LATER, LIKED, Case
 from hybridcf.models.adaptive.ranking.formula import Formula
 from hybridcf.models.adaptive.ranking.genes import NEW, gene_matrix, genes_of
 from hybridcf.models.adaptive.ranking.network import Network
@@ -105,7 +105,7 @@ class Judge:
         self._scores, self._starts = scores, starts
         # The place -1 stands for the end of a list that is short.
         self._items, self._is_right = np.append(items, -1), np.append(is_right, False)
-        self._of = {question: cases["question"] == question for question in (NEW, LATER, LIKED, DISLIKED)}
+        self._of = {question: cases["question"] == question for question in (NEW, LATER, LIKED, DISLIKED, AT_PRESENT)}
         self._ideal = np.cumsum(_GAINS)[cases["n_right"].clip(1, LIST_LENGTH) - 1]
         regulars = self._of[LATER] & cases["is_regular"]
         self._mailings = [regulars & (cases["place"] == place) for place in np.unique(cases["place"][regulars])]
@@ -128,6 +128,8 @@ class Judge:
         # Where even a like brings few lookalikes, a few that are merely trending must not pass for attraction.
         attraction = disliked / max(liked, _FEW_LOOKALIKES * self._of[LIKED].sum()) if liked else np.nan
         commonest = n_with_commonest / n_mailed if n_pairs else np.nan
+        if len(at_present := self._items[top[self._of[AT_PRESENT]]]):
+            commonest = np.fmax(commonest, np.bincount(at_present.ravel() + 1)[1:].max(initial=0) / len(at_present))
         return Figures(float(ndcg), float(later), float(sameness), int(n_listed), attraction, commonest)
 
 

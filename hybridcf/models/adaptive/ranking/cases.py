@@ -21,6 +21,7 @@ N_NEW, N_AGAIN, N_FOR_GOALS = 18_000, 12_000, 10_000
 MAX_GOALS, MIN_GOAL_EVENTS = 6, 300
 # Three more questions are put to the genes of NEW: one list for the following days, and a stranger's first verdict.
 LATER, LIKED, DISLIKED = "later", "liked", "disliked"
+AT_PRESENT = "at_present"  # A list as it would be sent now. It has no right items, and only shows what lists share.
 MOST_TARGETS = 10  # Of a prompt's right items, only so many are fitted.
 _MAILINGS_FITTED, _MAILINGS_HELD_OUT, _USERS_A_MAILING = 12, 4, 200
 _PROBED_ITEMS = 60
@@ -146,11 +147,19 @@ def _is_first(window: TuningWindow) -> Bools:
     return is_first
 
 
+def lists_at_present(window: TuningWindow, strengths: Floats) -> Iterator[Case]:
+    """Lists after the window's last event, for an even sample of all users. A burst may be under way just now."""
+    users = np.flatnonzero(window.live.timeline.counts("user"))
+    chosen = users[np.argsort(window.live.users.rank[users])[:_USERS_A_MAILING]].tolist()
+    last = len(window) - 1
+    return Replay(window, last).cases([Prompt(last, AT_PRESENT, user, []) for user in chosen], strengths)
+
+
 class Replay:
     """What the head would have seen just before each event. Only the rows that a case reads are built."""
 
-    def __init__(self, window: TuningWindow) -> None:
-        self._window, self._past = window, window.before()
+    def __init__(self, window: TuningWindow, first_place: int = 0) -> None:
+        self._window, self._past = window, window.before(first_place)
         self._rows = SimilarityRows(self._past)
         self.head = RankingHead(self._past, self._rows)
 
@@ -160,7 +169,9 @@ class Replay:
         # Without an order in time, the weights must hold however long the asker has been away.
         for prompt, absence in zip(prompts, cycle(_ABSENCES if self._window.is_random else [0])):
             self._window.advance(past, prompt.place)
-            asker = asker_of(past, prompt.user, times.item(prompt.place) + absence, prompt.question not in (NEW, LATER))
+            asker = asker_of(
+                past, prompt.user, times.item(prompt.place) + absence, prompt.question not in (NEW, LATER, AT_PRESENT)
+            )
             shown = asker.impressions
             if len(shown.times):
                 earlier = shown.times < asker.now

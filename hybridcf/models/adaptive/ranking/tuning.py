@@ -24,6 +24,7 @@ from hybridcf.models.adaptive.ranking.cases import (
     Prompt,
     Replay,
     draw_prompts,
+    lists_at_present,
 )
 from hybridcf.models.adaptive.ranking.fitting import Rivals, polish, search
 from hybridcf.models.adaptive.ranking.formula import Formula
@@ -103,6 +104,8 @@ def _fit(
             strength_search.add(case, replay.head)
         if question in _OF_NEW_ITEMS and (question != NEW or rng.integers(stride) == 0):
             trial.add(case, case.table)
+    for case in () if window.is_random else _until(deadline, lists_at_present(window, live_strengths)):
+        trial.add(case, case.table)
 
     new: Weights = {}
     curves = {}
