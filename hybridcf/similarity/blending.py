@@ -58,9 +58,9 @@ def blend(draft: Table, held: Neighbours, how: Blend, counts: Counts, working: R
         if how.is_overlap:  # It was divided by the roots of both items' counts among the awake.
             scale = np.sqrt(counts.awake[other] / counts.everyone[other] / awake)
             share = counts.everyone[other] / n_sources
-            scale = min(scale, np.sqrt(min(share, 1 / share)) / max(first, _TINY))
+            scale = min(scale, np.sqrt(min(share, 1 / share)) / max(new * first, _TINY))
         else:
-            scale = min(1.0, counts.everyone[other] / max(counts.awake[other], 1) * awake)
+            scale = min(1.0, counts.everyone[other] / max(counts.awake[other], 1) * awake / max(new, _TINY))
         first, second = scale * first, scale * second
         mean = sums[other, 0] + new * first, sums[other, 1] + new * second
         proven = awake * first, awake * second
