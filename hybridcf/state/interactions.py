@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hybridcf.kernels.compile import Bools, Doubles, Indices, Longs, kernel
 from hybridcf.state.growth import grown
-from hybridcf.state.lists import first_at, is_nearly_full, lay_out, places_in, with_room
+from hybridcf.state.lists import first_at, is_nearly_full, lay_out, places_in, with_free_end, with_room
 
 # A value of NaN, and an event id of 0, stand for none.
 INTERACTION = np.dtype([("time", "f8"), ("value", "f8"), ("event_id", "u8"), ("item", "i4"), ("kind", "u1")])
@@ -115,7 +115,7 @@ class InteractionLog:
         old = self.log
         start, capacity = np.empty_like(old.start), np.empty_like(old.capacity)
         self._used = lay_out(old.length, start, capacity)
-        self.log = Log(start, old.length, capacity, np.empty((self._used + wanted) * 7 // 5, INTERACTION))
+        self.log = Log(start, old.length, capacity, np.empty(with_free_end(self._used + wanted), INTERACTION))
         _copy_rows(old, self.log)
 
 

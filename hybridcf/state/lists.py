@@ -153,8 +153,7 @@ class ListTable:
         old = self.lists
         start, self._capacity = np.empty_like(old.start), np.empty_like(self._capacity)
         self._used = lay_out(old.length, start, self._capacity)
-        # The free end takes no memory until it is written.
-        size = (self._used + wanted) * 7 // 5
+        size = with_free_end(self._used + wanted)
         entries = np.empty(size, np.int32), np.empty(size, np.float32), np.empty(size), np.empty(size, np.uint8)
         self.lists = Lists(start, old.length, old.total, *entries)
         _copy_rows(old, self.lists)
@@ -166,6 +165,11 @@ def time_order(times: Doubles, others: Indices, rank: Longs) -> Longs:
         return times.argsort(kind="stable")
     order = times.argsort()  # This sort leaves ties in any order, and is five times as fast as `lexsort`.
     return order if _sort_short_ties(order, times, others, rank) else np.lexsort((rank[others], times))
+
+
+def with_free_end(used: int) -> int:
+    """The size of repacked arrays. Their free end takes no memory until it is written."""
+    return used * 7 // 4
 
 
 def is_nearly_full(used: int, size: int) -> bool:
@@ -246,8 +250,8 @@ def _all_times(lists: Lists) -> Doubles:
 
 @kernel
 def with_room(length: int) -> int:
-    """The capacity for a row of this length."""
-    return length + length // 4 + 2
+    """The capacity for a row of this length that has to move, and so is likely to grow further."""
+    return length + length // 2 + 2
 
 
 @kernel
@@ -255,7 +259,7 @@ def lay_out(length: Indices, start: Longs, capacity: Indices) -> int:
     """Write a `start` and a `capacity` for rows of these lengths, end to end, and return where the last ends."""
     used = 0
     for row in range(len(length)):
-        start[row], capacity[row] = used, with_room(length[row]) if length[row] else 0
+        start[row], capacity[row] = used, length[row] + length[row] // 3
         used += capacity[row]
     return used
 

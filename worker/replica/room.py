@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 # bring on a compaction at the second, and hold up ingest at the third.
 SLACK_SHARE, COMPACT_SHARE, WAIT_SHARE = 0.03, 0.05, 0.1
 MOST_IN_AN_ENTRY = 10_000  # users
-_LOOK_EVERY_S, _LOOK_EVERY_EVENTS = 1.0, 10_000
+# A look reads every user. It comes at least this often, and before the events could have used up the spare memory.
+_LOOK_EVERY_S = 1.0
+_FEWEST_EVENTS_BETWEEN_LOOKS, _MOST_BYTES_AN_EVENT = 10_000, 20_000
 _WARN_EVERY_S = 60.0
 _STUCK_AFTER_S = 60.0
 _LEAST_UNSTORED_BYTES = 8 * budget.MB
@@ -43,6 +45,7 @@ class Room:
         self._n_bytes = (self.memory_mb - budget.BASE_MB) * budget.MB
         self._looked_at = self._warned_at = self._busy_at = -_WARN_EVERY_S
         self._n_events_then = 0
+        self._spare_bytes = 0
         self._waiting_since = math.inf  # for a compaction
         self._making = asyncio.Lock()
         metrics.MEMORY_BUDGET.set(self.memory_mb * budget.MB)
@@ -75,8 +78,7 @@ class Room:
                 await asyncio.sleep(0.05)
                 return False
             self._waiting_since = math.inf
-            is_soon = time.monotonic() - self._looked_at < _LOOK_EVERY_S
-            if (is_soon and local.n_events - self._n_events_then < _LOOK_EVERY_EVENTS) or self._replica.is_reloading:
+            if not self._is_time_to_look(local) or self._replica.is_reloading:
                 return True
             if local.n_events != self._n_events_then:  # The rows of a sweep go on for minutes, and do not count.
                 self._busy_at = time.monotonic()
@@ -93,6 +95,10 @@ class Room:
         """Call it after a change that takes memory, and is no event."""
         self._looked_at = -_WARN_EVERY_S
 
+    def _is_time_to_look(self, local: LocalState) -> bool:
+        n_events = max(_FEWEST_EVENTS_BETWEEN_LOOKS, self._spare_bytes // _MOST_BYTES_AN_EVENT)
+        return time.monotonic() - self._looked_at >= _LOOK_EVERY_S or local.n_events - self._n_events_then >= n_events
+
     def _unstored_exceed(self, share: float) -> bool:
         least = _LEAST_UNSTORED_BYTES * share / COMPACT_SHARE
         return self._replica.engine.state.unstored.n_bytes > max(share * self._n_bytes, least)
@@ -102,6 +108,7 @@ class Room:
         state = local.engine.state
         needed = budget.needed_bytes(*local.engine.footprint())
         surplus = needed - self.memory_mb * budget.MB
+        self._spare_bytes = -surplus
         metrics.MEMORY_NEEDED.set(needed)
         metrics.ASLEEP.set(state.sleepers.census.n_present if state.sleepers.census else 0)
         if surplus <= 0:
