@@ -13,7 +13,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # With it, each of the hundreds of processes that the tests start would compile its modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install demo test lint chaos bench schemas clean
+.PHONY: help install demo test bounds lint chaos bench schemas clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
@@ -31,6 +31,13 @@ demo: $(VENV)/.installed $(VENV)/.kernels ## See it work. DATA=path uses your fi
 test: $(VENV)/.installed-dev ## Lint, types and all tests, on real Kafka and Redis, in JOBS processes
 	@$(MAKE) --no-print-directory --jobs 2 lint install
 	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Kernels check no bounds, so a bad index corrupts memory in silence. These are compiled to raise instead.
+bounds: CHECKED = NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath hybridcf/__pycache__/checked)
+bounds: $(VENV)/.installed-dev $(VENV)/.kernels ## The model tests, with every kernel checking its indices
+	$(CHECKED) $(BIN)/hybridcf compile
+	$(CHECKED) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS) \
+		$(addprefix tests/hybridcf/,state similarity models answering sleep)
 
 lint: $(VENV)/.installed-dev ## Ruff, mypy and the import rules
 	$(BIN)/ruff check .

@@ -1,6 +1,8 @@
 """Replays a data set through the default model twice: with all events in memory, and with a quarter of them.
 
-python -m benchmarks.sleep_quality [--untuned] [--cases N] [DATA ...]
+python -m benchmarks.sleep_quality [--rounds N] [--cases N] [DATA ...]
+
+The tuning rounds are spread evenly over the events that are learnt first, as a worker's would be over time.
 """
 
 import argparse
@@ -14,6 +16,7 @@ from hybridcf.changes import Change, EventBatch, Sleep, Wake
 from hybridcf.changes.base import Effect
 from hybridcf.engine import Engine
 from hybridcf.evaluation import Models, evaluate
+from hybridcf.evaluation.replay import LEARNT_FIRST
 from hybridcf.files import Dataset
 from hybridcf.messages.answers import Answer
 from hybridcf.messages.requests import Request
@@ -57,15 +60,20 @@ class BudgetedModels(Models):
     engine: Budgeted
     engine_type = Budgeted
 
-    def __init__(self, data: Dataset, share: float, tuned: bool = True) -> None:
-        super().__init__(data, ["adaptive"], tuned=tuned)
+    def __init__(self, data: Dataset, share: float, n_rounds: int) -> None:
+        super().__init__(data, ["adaptive"], tuned=n_rounds > 0)
         self.engine.n_kept = int(share * len(data))
         self._part_size = len(data) // N_PARTS
+        # The replay itself asks for the last round.
+        self._rounds_due = [LEARNT_FIRST * len(data) * k / n_rounds for k in range(1, n_rounds)]
 
     def learn(self, data: Dataset) -> None:
         for start in range(0, len(data), self._part_size):
             super().learn(data.take(slice(start, start + self._part_size)))
             self.engine.settle()
+            if self._rounds_due and start + self._part_size >= self._rounds_due[0]:
+                del self._rounds_due[0]
+                self.tune()
 
     def predict(self, name: str, user_id: str, item_id: str, now: float) -> None:
         """Only lists are compared."""
@@ -73,12 +81,12 @@ class BudgetedModels(Models):
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(add_help=False)
-    parser.add_argument("--untuned", action="store_true")
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--cases", type=int, default=3000)
     options, others = parser.parse_known_args(arguments)
     data = data_argument(__doc__, others)
     whole, quarter = (
-        evaluate(data, [BudgetedModels(data, share, not options.untuned)], n_cases=options.cases) for share in (1, 0.25)
+        evaluate(data, [BudgetedModels(data, share, options.rounds)], n_cases=options.cases) for share in (1, 0.25)
     )
     groups = [{"next": results.groups["all"]} | results.questions for results in (whole, quarter)]
     for name in groups[0]:

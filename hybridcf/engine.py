@@ -23,7 +23,7 @@ from hybridcf.changes.placements import Placements, ShownLists
 from hybridcf.errors import HybridcfError, RequestError
 from hybridcf.messages.answers import Answer, Profile, Status
 from hybridcf.messages.event_names import EventNames
-from hybridcf.messages.events import KEY_BYTES, Erasure, Rules, Side
+from hybridcf.messages.events import KEY_BYTES, Rules, Side
 from hybridcf.messages.requests import Request, check_request
 from hybridcf.messages.rounds import DEFAULT_BUDGET_S, Round, VectorPart, Weights, WeightSet
 from hybridcf.messages.values import unix_seconds
@@ -96,8 +96,6 @@ class Engine:
         with self._lock:
             match change:
                 case EventBatch():
-                    if isinstance(change, EntityBatch) and change.side == "user" and self.state.timeline.n_asleep:
-                        self.rows.unlink(each.id for each in change.changes if isinstance(each, Erasure))
                     self._update_rows(change.apply_to(self.state))
                     self._free_slots(are_in_rows=False)
                 case BuiltRows(built):

@@ -13,7 +13,7 @@ from worker.settings import Settings
 pytest.register_assert_rewrite("tests.commands", "tests.faults.system", "tests.wire")
 
 # Test processes take whole files in this order, so that none is left with a long one at the end.
-LONGEST_FIRST = ("tests/test_bounds.py", "tests/faults/", "tests/test_", "tests/worker/", "tests/benchmarks/", "")
+LONGEST_FIRST = ("tests/faults/", "tests/test_", "tests/worker/", "tests/benchmarks/", "")
 
 
 @pytest.hookimpl(trylast=True)

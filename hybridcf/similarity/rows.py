@@ -29,7 +29,6 @@ SIZES: dict[Side, RowSizes] = {
 WIDE_SOURCES, _WIDE_ENTRIES = 300, 150_000  # a row that a request asks for reads more
 # A row is due when its waiting events come to this share of the ratings that it is built from.
 DUE_SHARE = 0.1
-_NO_ITEMS = np.zeros(0, np.int32)
 
 Part = tuple[int, int]  # (k, n): every nth public index from k on
 ALL: Part = 0, 1
@@ -182,21 +181,7 @@ class SimilarityRows:
         # What is left of one that a later event has started afresh needs a new row.
         rows.built_at[erased] = self._changes(side)[erased] - (self.index.counts(side)[erased] > 0)
         self._drop_erased(side, np.arange(len(self._state.registry(side)), dtype=np.int32))
-
-    def unlink(self, user_ids: Iterable[str]) -> None:
-        """Before these users are erased, take the pairs among each one's items out of the rows that are blended.
-
-        Such a row would keep them for good. What others prove comes back when it is next built.
-        """
-        self.hold_entities()
-        index, rows = self.index, self.sides["item"]
-        stays = np.ones(len(self._state.items), np.int32)
-        for user in map(self._state.merges.owner_by_id, user_ids):
-            items = np.unique(index.by_user.row(user).others) if user >= 0 else _NO_ITEMS
-            n_built_from = np.minimum(index.item_counts[items], rows.sizes.sequence_sources)
-            stays[items] = 0
-            rows.drop_neighbours(items[index.by_item.lists.length[items] < n_built_from], stays)
-            stays[items] = 1
+        self._unlink(self._state.erased_histories)
 
     def vacate(self, slots: Indices) -> None:
         """Take the users who had these slots out of all rows."""
@@ -246,6 +231,20 @@ class SimilarityRows:
         kinds = (held.sizes.overlap_sources, True), (held.sizes.sequence_sources, False)
         for draft, table, kind in zip(self._drafts["item"].tables, held.tables, kinds, strict=True):
             blend(draft, table.rows, Blend(item, n_changes, *kind), counts, self._working)
+
+    def _unlink(self, histories: list[Indices]) -> None:
+        """Take the pairs within each history out of the rows that are blended, which would keep them for good.
+
+        What others prove comes back when such a row is next built.
+        """
+        index, rows = self.index, self.sides["item"]
+        stays = np.ones(len(self._state.items) if histories else 0, np.int32)
+        while histories:
+            items = histories.pop()
+            n_built_from = np.minimum(index.item_counts[items], rows.sizes.sequence_sources)
+            stays[items] = 0
+            rows.drop_neighbours(items[index.by_item.lists.length[items] < n_built_from], stays)
+            stays[items] = 1
 
     def _public(self, side: Side) -> Indices:
         registry = self._state.registry(side)

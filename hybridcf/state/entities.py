@@ -111,6 +111,9 @@ def _erase_users(state: State, marked: list[int], links: dict[int, list[Link]], 
         erased += [each for each in merges.visitors_of(user) if _end_links(state, links, each, user, until)]
         if own := links.get(user, merges.links.get(user)):
             links[user] = list(dropwhile(lambda link: link.time <= until or link.user == user, own))  # noqa: B023
+    if state.timeline.n_asleep:
+        affected = {share.owner for user in erased for share in merges.sent_by(user)} - {NOBODY}
+        state.erased_histories += [np.unique(state.timeline.by_user.row(owner).others) for owner in affected]
     moved = merges.replace(links)
     senders = np.array(sorted({*erased, *moved.senders}), np.int32)
     # A visitor's attributes are those of the user whom the visitor stood for when they were sent.

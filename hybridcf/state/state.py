@@ -60,6 +60,7 @@ class State:
         self.n_outdated = 0
         self.unstored = Unstored()
         self.sleepers = Sleepers()
+        self.erased_histories: list[Indices] = []  # the items of erased users, whose pairs blended rows still hold
         self.forgotten_before = NEVER  # Earlier interactions are dropped, unless they keep an item out of lists.
         self._n_held = 0, 0
         self._attribute_changes: Longs = np.zeros(0, np.int64)  # by user: their own and their items'

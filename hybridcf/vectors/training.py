@@ -10,7 +10,6 @@ import time
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from hybridcf.kernels.compile import Doubles, Floats, Indices, Longs
 from hybridcf.messages.rounds import VectorPart
@@ -62,18 +61,17 @@ def train(window: TuningWindow, store: VectorStore, rng: np.random.Generator) ->
     if state.timeline.size < MIN_EVENTS and not len(served):
         return Trained(UNTRAINED.vectors, [])
     budget, parts = LATER if len(served) else FIRST, []
-    with threadpool_limits(1):
-        if window.is_random:
-            # Any earlier set may have seen these cases.
-            lagging = renewed(UNTRAINED, Lessons.of(state, window.before().timeline), is_ordered, budget, rng)
-        else:
-            start = float(window.cases.times.min())
-            unspoilt = stored if stored.seen_before <= start else UNTRAINED
-            lagging = renewed(unspoilt, Lessons.of(state, state.timeline, start), is_ordered, budget, rng)
-            if lagging is not unspoilt:
-                parts += in_parts("lagging", lagging)
-        old = served if len(served) or state.timeline.size < _AFRESH_BELOW else lagging
-        new = renewed(old, Lessons.of(state, state.timeline), is_ordered, budget, rng)
+    if window.is_random:
+        # Any earlier set may have seen these cases.
+        lagging = renewed(UNTRAINED, Lessons.of(state, window.before().timeline), is_ordered, budget, rng)
+    else:
+        start = float(window.cases.times.min())
+        unspoilt = stored if stored.seen_before <= start else UNTRAINED
+        lagging = renewed(unspoilt, Lessons.of(state, state.timeline, start), is_ordered, budget, rng)
+        if lagging is not unspoilt:
+            parts += in_parts("lagging", lagging)
+    old = served if len(served) or state.timeline.size < _AFRESH_BELOW else lagging
+    new = renewed(old, Lessons.of(state, state.timeline), is_ordered, budget, rng)
     if new is not served and len(new):
         parts += in_parts("served", new)
     return Trained(lagging.vectors, parts)

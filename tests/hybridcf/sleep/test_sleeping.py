@@ -13,7 +13,7 @@ from hybridcf.changes.ratings import RATINGS
 from hybridcf.engine import Engine
 from hybridcf.errors import HybridcfError, RequestError
 from hybridcf.messages.answers import UserData
-from hybridcf.messages.events import Erasure
+from hybridcf.messages.events import Erasure, RestoredMark
 from hybridcf.messages.requests import Request
 from hybridcf.similarity.rows import ALL
 from hybridcf.similarity.table import row_of
@@ -241,12 +241,14 @@ def test_a_few_who_are_awake_do_not_make_a_rare_pair_strong():
         assert found["rare"] == pytest.approx(expected["rare"], rel=0.02)
 
 
-def test_a_pair_that_only_an_erased_user_had_leaves_a_blended_row():
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_a_pair_that_only_an_erased_user_had_leaves_a_blended_row(is_imported):
     engine, users = with_tea_and_jam(10)
     engine.apply(RatingBatch.of([("ann", "tea", 4, 100), ("ann", "secret", 4, 101), ("bob", "secret", 4, 101)]))
     assert all("secret" in row for row in rows_of_tea(engine))
     engine.apply(Sleep(users[:1]))
-    engine.apply(EntityBatch("user", [Erasure("ann", 200)]))
+    mark = RestoredMark(engine.state.users.marks.mark_of("ann"), 200)
+    engine.apply(EntityBatch("user", [mark if is_imported else Erasure("ann", 200)]))
     assert [list(row) for row in rows_of_tea(engine)] == [["jam"], ["jam"]]
 
 

@@ -3,7 +3,6 @@
 import msgspec
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 from hybridcf import Recommender
 from hybridcf.changes import LearntVectors, SharedWeights
@@ -111,8 +110,7 @@ def test_the_judging_vectors_owe_nothing_to_the_cases(saved, split, monkeypatch)
     past = window.before()
     past.ratings = engine.state.ratings
     lessons = training.Lessons.of(past, past.timeline)
-    with threadpool_limits(1):  # Training does the same, and more threads would round differently.
-        alone = training.renewed(training.UNTRAINED, lessons, split == "time", training.LATER, np.random.default_rng(0))
+    alone = training.renewed(training.UNTRAINED, lessons, split == "time", training.LATER, np.random.default_rng(0))
     assert len(lessons.items) == 2 * N_USERS - len(window)
     np.testing.assert_array_equal(lagging.table, alone.vectors.table)
     np.testing.assert_array_equal(lagging.factors, alone.vectors.factors)

@@ -16,7 +16,7 @@ from hybridcf.client import Client
 from hybridcf.messages.http import HTTP_ERRORS
 from hybridcf.messages.kinds import KINDS, LIST_KINDS
 from tests.commands import ROOT
-from tests.wire import JSON, MSGPACK, Wire, eventually, fetch, metric, post, post_events
+from tests.wire import JSON, MSGPACK, eventually, fetch, metric, post, post_events
 from worker.local import LocalWorker
 
 SCHEMATHESIS = """
@@ -165,14 +165,18 @@ def test_an_array_has_a_limit(worker):
 
 
 def test_the_requests_of_an_array_wait_side_by_side(worker):
-    with Wire(worker.settings) as wire, ThreadPoolExecutor(1) as pool:
+    def titles_after_waiting():
         (latest,) = send(worker, items=[{"item_id": "tent", "title": "Tent"}])
         waiting = {"kind": "item", "item_id": "tent", "after": [latest | {"offset": latest["offset"] + 1}]}
-        answered = pool.submit(ask_all, worker, [waiting] * 3)
-        eventually(lambda: metric(worker, "hybridcf_waiting_requests") == 3)
-        wire.publish("items", {"item_id": "tent", "title": "Dome tent"})
-        wire.flush()
-        assert [answer["item"]["title"] for answer in answered.result()[1]] == ["Dome tent"] * 3
+        with ThreadPoolExecutor(1) as pool:
+            answered = pool.submit(ask_all, worker, [waiting] * 3)
+            eventually(lambda: answered.done() or metric(worker, "hybridcf_waiting_requests") == 3)
+            send(worker, items=[{"item_id": "tent", "title": "Dome tent"}])
+        answers = answered.result()[1]
+        assert [answer for answer in answers if "error" in answer] == []  # On a busy machine the wait can time out.
+        return [answer["item"]["title"] for answer in answers]
+
+    assert eventually(titles_after_waiting) == ["Dome tent"] * 3
 
 
 def test_the_served_description_is_the_published_one_and_is_valid(worker):

@@ -8,7 +8,6 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from hybridcf.kernels.compile import Floats
 from hybridcf.messages.rounds import Metrics, Weights
@@ -115,8 +114,7 @@ def _fit(
             continue
         prior = genes.starting_genes(live | new, question, kinds)
         best, curves[question] = search(of_next, genes_in(live, question, kinds), prior, rng, deadline)
-        with threadpool_limits(1):
-            network = learn(of_next, gene_matrix(best), rng, deadline)
+        network = learn(of_next, gene_matrix(best), rng, deadline)
         if len(network.outputs):
             best, loss = polish(of_next.beside(network), best, prior, deadline)
             curves[question].append(loss)
