@@ -26,6 +26,7 @@ class Lessons(NamedTuple):
     # The users and items of these events and of the others, since a film that was disliked was chosen all the same.
     choices: tuple[Indices, Indices]
     n_events: int  # of every kind and age
+    n_asleep: Indices  # by item: the events that are no longer at hand
 
     @classmethod
     def of(cls, state: State, timeline: EventIndex, before: float = np.inf) -> "Lessons":
@@ -42,4 +43,5 @@ class Lessons(NamedTuple):
         is_wanted = (events.kinds != RATING) | (events.values >= liked_from(state.taste_range))
         # A user's rank is the same on every worker, and after they have slept.
         is_reserved = (state.users.rank[events.users] % _ONE_RESERVED_IN + events.items) % _ONE_RESERVED_IN == 0
-        return cls(events.users, events.items, events.times, is_wanted, is_reserved, choices, n_events)
+        n_asleep = timeline.all_counts("item") - timeline.counts("item")
+        return cls(events.users, events.items, events.times, is_wanted, is_reserved, choices, n_events, n_asleep)

@@ -58,7 +58,7 @@ def train(window: TuningWindow, store: VectorStore, rng: np.random.Generator) ->
     """Changes nothing. The same state and generator give the same result."""
     state, is_ordered = window.live, not window.is_random
     served, stored = store.live("served"), store.live("lagging")
-    if state.timeline.size < MIN_EVENTS and not len(served):
+    if state.timeline.size + state.timeline.n_asleep < MIN_EVENTS and not len(served):
         return Trained(UNTRAINED.vectors, [])
     budget, parts = LATER if len(served) else FIRST, []
     if window.is_random:
@@ -82,7 +82,9 @@ def renewed(old: VectorSet, lessons: Lessons, is_ordered: bool, budget: Budget, 
     deadline = time.process_time() + budget.seconds
     n_new = max(lessons.n_events - old.n_events, int(np.count_nonzero(lessons.times >= old.seen_before)))
     choosers, chosen = lessons.choices
-    counts = np.bincount(lessons.items[~lessons.is_reserved], minlength=chosen.max(initial=0) + 1)
+    counts = np.bincount(lessons.items[~lessons.is_reserved], minlength=len(lessons.n_asleep))
+    known = old.vectors.items[old.vectors.items >= 0]
+    counts[known] += lessons.n_asleep[known]  # What sleepers have taught stays.
     items = np.argsort(-counts, kind="stable")[:MAX_ITEMS].astype(np.int32)
     items = items[counts[items] >= _MIN_EVENTS_AN_ITEM]
     rows = _row_of_item(items, len(counts))[lessons.items]

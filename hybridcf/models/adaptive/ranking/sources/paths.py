@@ -1,6 +1,6 @@
 """Evidence from people who once took the subject's present path: they chose the same latest items in one stretch.
 
-It reads the timelines and no similarity row, so it is never stale.
+It reads the timelines, so it is never stale. Only for people who sleep does a similarity row stand in.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from hybridcf.kernels.compile import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel
 from hybridcf.kernels.intrinsics import add_to_row, prefetch_run
 from hybridcf.kernels.top_k import best_in_any_order
-from hybridcf.models.adaptive.ranking.query import History, Query
+from hybridcf.models.adaptive.ranking.query import History, Query, World
 from hybridcf.models.adaptive.ranking.signals import COLUMN
 from hybridcf.models.adaptive.ranking.tally import Tally, lanes, nominate, trust
 from hybridcf.similarity.builders import SESSION_SECONDS
@@ -26,6 +26,7 @@ DEPTH = 30  # This many latest items of the subject are looked for in that stret
 DECAY, ANCHOR_DECAY = 0.87, 0.6
 BACKWARDS = 0.4  # An item from before the anchor counts this much.
 _MERIT = 3.0
+_ROW_TO_STRETCH = 2.0  # A row discounts a pair for the time between them, and a stretch does not.
 
 _GAPS = np.arange(-STRETCH, STRETCH + 1)
 _DIRECTION = np.where(np.arange(STRETCH + 1)[:, None] < -_GAPS, BACKWARDS, 1)
@@ -46,6 +47,7 @@ def collect(query: Query, tally: Tally) -> None:
     if len(history.items):
         found = find_predecessors(history, world.by_item, world.user_rank, tally.slot_of_user)
         _add_stretches(tally, found, history, world.by_user)
+        _add_sleepers(tally, history, world, N_PREDECESSORS - len(found.users))
         nominate(tally, COLUMN.path_next, _MERIT * trust(history.mood))
 
 
@@ -96,9 +98,8 @@ def _add_stretches(tally: Tally, found: Predecessors, history: History, by_user:
     """Add each predecessor's stretch, weighted by the cube of how much of the subject's path lies in it."""
     sums, has_evidence, weight_of_item, others = tally.sums, tally.has_evidence, tally.weight_of_item, by_user.other
     path, recency = history.items[-DEPTH:], 1.0
-    for age in range(1, len(path) + 1):
-        same_session = SESSION_SECONDS / (SESSION_SECONDS + history.times[-1] - history.times[-age])
-        weight_of_item[path[-age]] = recency * (0.4 + 0.6 * same_session) * history.weights[-age]
+    for back in range(len(path)):
+        weight_of_item[path[-1 - back]] = recency * _weight_on_path(history, back)
         recency *= DECAY
     anchor_items = np.empty(len(found.users), np.int32)
     for k, back in enumerate(found.anchors):
@@ -126,6 +127,29 @@ def _add_stretches(tally: Tally, found: Predecessors, history: History, by_user:
         tally.mass[COLUMN.path_around] += weight * np.float32(stop - first)
     for own in path:
         weight_of_item[own] = 0
+
+
+@kernel
+def _add_sleepers(tally: Tally, history: History, world: World, n_lacking: int) -> None:
+    """Where predecessors are few, add the sleepers who had an anchor, as people who shared only that item."""
+    rows = world.sequences
+    for back in range(min(len(history.items), ANCHORS) if n_lacking > 0 else 0):
+        anchor = history.items[-1 - back]
+        n_asleep = min(world.item_counts[anchor] - world.by_item.length[anchor], n_lacking)
+        weight = _ROW_TO_STRETCH * n_asleep * (DECAY**back * _weight_on_path(history, back)) ** 3 * ANCHOR_DECAY**back
+        for at in range(rows.start[anchor], rows.start[anchor] + (rows.length[anchor] if n_asleep else 0)):
+            item, onward = rows.other[at], weight * (rows.strength[at, 0] + BACKWARDS * rows.strength[at, 1])
+            tally.sums[item, COLUMN.path_next] += onward
+            tally.sums[item, COLUMN.path_taste] += onward * history.taste[-1 - back]
+            tally.mass[COLUMN.path_next] += onward
+            tally.has_evidence[item] = 1
+
+
+@kernel
+def _weight_on_path(history: History, back: int) -> float:
+    """What one of the latest items weighs apart from its place: more if it is of the same session as the last."""
+    same_session = SESSION_SECONDS / (SESSION_SECONDS + history.times[-1] - history.times[-1 - back])
+    return float((0.4 + 0.6 * same_session) * history.weights[-1 - back])
 
 
 @vector_kernel
