@@ -62,8 +62,8 @@ class Worker:
         self.shown_lists = ShownListCounter(store)
         self.dispatcher = Dispatcher(self.replica, cluster, self.sleepers, self.shown_lists.count)
         # Posted events give way to requests, and background work to both, because somebody waits for those.
-        self.posting_pacer.last_asked = lambda: self.dispatcher.last_asked
-        pacer.last_asked = lambda: max(self.dispatcher.last_asked, self.event_writer.last_posted)
+        pacer.last_asked = self.posting_pacer.last_asked = lambda: self.dispatcher.last_asked
+        pacer.last_posted = lambda: self.event_writer.last_posted
         self.requests = RequestServer(self.dispatcher, cluster, self.letters)
         self._bulk_dispatcher = Dispatcher(self.replica, cluster, self.sleepers, self.shown_lists.count, niceness=10)
         self.bulk_requests = BulkRequestServer(self._bulk_dispatcher, cluster, self.letters, self.requests, pacer)

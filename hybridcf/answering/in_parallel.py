@@ -27,7 +27,7 @@ def in_parallel(
     """The results, in order. What `work` changes may be lost. It forks under `lock`, so no child sees half a change."""
     # The first part loads the kernels and fills the caches, which the children then inherit.
     yield from map(work, parts[:1])
-    if (n_children := min(_n_usable(n_processes), len(parts) // _LEAST_PARTS_EACH)) < 2:
+    if (n_children := min(n_usable_processes(n_processes), len(parts) // _LEAST_PARTS_EACH)) < 2:
         yield from map(work, parts[1:])
         return
     with ProcessPoolExecutor(n_children, multiprocessing.get_context("fork"), _inherit, (work,)) as children:
@@ -36,7 +36,7 @@ def in_parallel(
         yield from results
 
 
-def _n_usable(n_processes: int | None) -> int:
+def n_usable_processes(n_processes: int | None = None) -> int:
     """Only on Linux is it safe to go on after a fork, and a pool's own worker may have no children."""
     if sys.platform != "linux" or multiprocessing.current_process().daemon:
         return 1

@@ -9,6 +9,8 @@ from hybridcf.messages.values import MILLISECONDS_FROM, SHORT_ID_CHARACTERS, eve
 
 
 def event_times(timestamps: list[Any], received: list[float], now: float) -> "array[float]":
+    if timestamps[0] is None and timestamps.count(None) == len(timestamps) and max(received) <= now:
+        return array("d", received)
     with suppress(TypeError):  # Some timestamp is not a number.
         own = array("d", timestamps)
         # Past Unix seconds are their own event time.

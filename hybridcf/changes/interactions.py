@@ -36,7 +36,7 @@ def hash_event_id(event_id: object) -> int:
     """Event ids are kept as 64 bits. The text that `event_id_text` gives stands for the same hash."""
     if event_id is None:
         return NO_EVENT_ID
-    if _HASHED_ID.fullmatch(text := id_text(event_id, "event_id")):
+    if (text := id_text(event_id, "event_id"))[0] == "#" and _HASHED_ID.fullmatch(text):
         return int(text[1:], 16)
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 

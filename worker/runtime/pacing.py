@@ -1,6 +1,7 @@
 """Shares the one event loop between requests and background work."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from time import perf_counter, sleep
 
@@ -33,17 +34,20 @@ class Pacer:
         self.backlog = Backlog()
         # Gives the `perf_counter` of the latest request. Unless it is replaced, requests never cease.
         self.last_asked: Callable[[], float] = perf_counter
+        # Posted events need turns of the loop too, but no thread carries them.
+        self.last_posted: Callable[[], float] = lambda: -math.inf
         self._resumed = perf_counter()
         self._queue = asyncio.Lock()
 
     async def pause(self) -> None:
         if (worked_s := perf_counter() - self._resumed) <= SLICE_S:
             return
-        is_quiet = perf_counter() - self.last_asked() > _QUIET_AFTER_S
-        if is_quiet and worked_s <= _QUIET_SLICE_S:
+        quiet_before = perf_counter() - _QUIET_AFTER_S
+        is_asked = self.last_asked() > quiet_before
+        if worked_s <= _QUIET_SLICE_S and not is_asked and self.last_posted() < quiet_before:
             return
         async with self._queue:
-            if not is_quiet:
+            if is_asked:
                 sleep(_BREATH_S)
             for _ in range(_TURNS):
                 await asyncio.sleep(0)

@@ -6,7 +6,6 @@ that fails, or that finds no core free, only leaves more to the loop.
 
 import asyncio
 import logging
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +14,7 @@ from functools import partial
 from itertools import islice
 from typing import Generic, TypeVar
 
+from hybridcf.answering.in_parallel import n_usable_processes
 from hybridcf.messages.encoding import encode
 from hybridcf.placements.placing import Placed
 from worker.runtime.fork import ChildError, StreamingChild
@@ -38,7 +38,7 @@ class SecondCore(Generic[Queued]):
         """`prepare` runs in the child. `finish` runs on the loop, for each request that is taken from the back."""
         self._prepare = prepare
         self._finish = finish
-        self._has_cores = (os.cpu_count() or 1) > 1
+        self._has_cores = n_usable_processes() > 1
         self._next_fork_at = 0.0
 
     @property

@@ -13,7 +13,7 @@ from hybridcf.state.interactions import VISIT_SECONDS
 
 DEPTH = 2000  # This many of the asker's latest events are read.
 _MERIT = 0.02
-_HOUR, _DAY, _MONTH = 3600.0, 86_400.0, 30 * 86_400.0
+_DAY, _MONTH = 86_400.0, 30 * 86_400.0
 _BUYERS, _EVENTS_READ = 128, 16_384  # An item's rhythm comes from its latest buyers, within its latest events.
 
 
@@ -25,7 +25,6 @@ class _Record(NamedTuple):
     steps_back: Floats
     last_time: Doubles
     n_visits: Floats
-    recent_visits: Floats  # the same, the asker's latest visits counting most
     focus: Floats  # the same, with each visit shared among its events
     visit: Indices  # the earliest one counted so far
     is_browsed: Floats  # whether it has an event that is no cart and no purchase
@@ -53,7 +52,7 @@ def measure(query: Query, sheet: Sheet) -> None:
     if not query.lists_seen or not len(query.steps.items):
         return
     items, table, tally = sheet
-    own, n_visits = _read_steps(query, len(items), tally.slot_of_item)
+    own = _read_steps(query, len(items), tally.slot_of_item)
     range_of_items = np.log(len(query.steps.items) * (1 - query.history.repeat_share) + 1) / 3
     now = query.now
     for k in range(len(items)):
@@ -61,16 +60,13 @@ def measure(query: Query, sheet: Sheet) -> None:
             continue
         away = abs(now - own.last_time[k])
         table[ROW.own_item, k] = 1
-        table[ROW.own_count, k] = np.log(own.n_events[k])
         table[ROW.own_interest, k] = np.log1p(4 * own.interest[k])
         table[ROW.own_last, k] = own.steps_back[k] == 0
         table[ROW.own_steps_back, k] = np.log1p(own.steps_back[k]) / 2
         table[ROW.own_just_now, k] = 1 / (1 + away / 60)
         table[ROW.own_this_visit, k] = 1 / (1 + away / 600)
         table[ROW.own_today, k] = 1 / (1 + away / _DAY)
-        table[ROW.own_away, k] = np.log1p(away / _HOUR) / 4
         table[ROW.own_visits, k] = np.log(own.n_visits[k])
-        table[ROW.own_staple, k] = np.log(own.recent_visits[k] / (1 + min(n_visits, 6)) + 0.02) / 2
         table[ROW.own_habit, k] = query.history.repeat_share
         table[ROW.own_range, k] = range_of_items
         table[ROW.own_focus, k] = np.log1p(10 * own.focus[k])
@@ -99,8 +95,8 @@ def derive(query: Query, sheet: Sheet) -> None:
 
 
 @kernel
-def _read_steps(query: Query, size: int, slot_of_item: Indices) -> tuple[_Record, int]:
-    """The asker's record with each of `size` candidates, and their number of visits."""
+def _read_steps(query: Query, size: int, slot_of_item: Indices) -> _Record:
+    """The asker's record with each of `size` candidates."""
     items, times, kinds = query.steps.items[-DEPTH:], query.steps.times[-DEPTH:], query.steps.kinds[-DEPTH:]
     like, is_against, strengths = query.world.kinds.like, query.world.kinds.is_against, query.strengths
     own = _Record(
@@ -109,7 +105,6 @@ def _read_steps(query: Query, size: int, slot_of_item: Indices) -> tuple[_Record
         steps_back=np.zeros(size, np.float32),
         last_time=np.full(size, np.nan),
         n_visits=np.zeros(size, np.float32),
-        recent_visits=np.zeros(size, np.float32),
         focus=np.zeros(size, np.float32),
         visit=np.zeros(size, np.int32),
         is_browsed=np.zeros(size, np.float32),
@@ -143,7 +138,6 @@ def _read_steps(query: Query, size: int, slot_of_item: Indices) -> tuple[_Record
         if own.visit[k] != visit:
             own.visit[k] = visit
             own.n_visits[k] += 1
-            own.recent_visits[k] += 1 / (0.8 + visit / 5)
         if kind == PURCHASE and not own.first_purchase[k] - time <= VISIT_SECONDS:
             own.last_purchase[k] = own.last_purchase[k] if own.n_purchases[k] else time
             own.first_purchase[k] = time
@@ -153,7 +147,7 @@ def _read_steps(query: Query, size: int, slot_of_item: Indices) -> tuple[_Record
     for k in range(size):
         if own.open_cart[k] <= own.last_purchase[k]:  # A cart and its purchase may have one time, and any order.
             own.open_cart[k] = np.nan
-    return own, visit
+    return own
 
 
 @kernel
