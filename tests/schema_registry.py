@@ -1,10 +1,6 @@
 """A real Schema Registry on loopback: Apicurio's, through its Confluent API. It is downloaded once."""
 
 import tarfile
-import tempfile
-from pathlib import Path
-
-from jgo.maven import MavenContext
 
 from worker.local import programs
 from worker.local.kafka import JVM_OPTIONS
@@ -13,17 +9,11 @@ from worker.local.server import LOOPBACK, Server
 VERSION = "2.3.1.Final"
 
 
-def installed():
-    folder = programs.cache_folder() / f"apicurio-{VERSION}"
-    if not folder.is_dir():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix="download-") as scratch:
-            maven = MavenContext(repo_cache=Path(scratch, "repository"), local_repos=[], timeout=60)
-            release = maven.project("io.apicurio", "apicurio-registry-app").at_version(VERSION)
-            with tarfile.open(release.artifact("all", "tar.gz").resolve()) as archive:
-                archive.extractall(Path(scratch, "app"), filter="data")
-            Path(scratch, "app").rename(folder)
-    return folder
+def unpack_into(folder):
+    (release,) = programs.download([f"io.apicurio:apicurio-registry-app:{VERSION}"], folder, "-all.tar.gz")
+    with tarfile.open(release) as archive:
+        archive.extractall(folder, filter="data")
+    release.unlink()
 
 
 class LocalRegistry(Server):
@@ -37,7 +27,7 @@ class LocalRegistry(Server):
         return f"http://{LOOPBACK}:{self.port}/apis/ccompat/v6"
 
     def prepare(self):
-        jar = installed() / f"apicurio-registry-app-{VERSION}-runner.jar"
+        jar = programs.cached(f"apicurio-{VERSION}", unpack_into) / f"apicurio-registry-app-{VERSION}-runner.jar"
         address = [f"-Dquarkus.http.host={LOOPBACK}", f"-Dquarkus.http.port={self.port}"]
         return [programs.java(), *JVM_OPTIONS, *address, "-jar", str(jar)]
 

@@ -1,11 +1,13 @@
 """Finds Java and Redis, and downloads Kafka once into the user's cache."""
 
+import fcntl
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +18,7 @@ from worker.local.server import LocalStackError
 
 MIN_JAVA = 17
 MIN_REDIS = 7
+_N_CONNECTIONS = 4
 
 
 def cache_folder() -> Path:
@@ -31,31 +34,45 @@ def redis_server() -> str:
 
 
 def kafka_jars() -> Path:
-    """The folder of Kafka's jars. It appears whole or not at all, so a download may be interrupted."""
-    jars = cache_folder() / f"kafka-{KAFKA_VERSION}"
-    if not jars.is_dir():
-        print(f"Downloading Apache Kafka {KAFKA_VERSION} into {jars}. This happens once.", file=sys.stderr)
-        jars.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=jars.parent, prefix="download-") as scratch:
-            downloaded = _download_kafka(Path(scratch))
-            if not jars.is_dir():  # Another process may have been quicker.
-                downloaded.rename(jars)
-    return jars
+    coordinates = BROKER, LOG_BINDING, *DEPENDENCIES
+    return cached(f"kafka-{KAFKA_VERSION}", lambda folder: download(coordinates, folder))
 
 
-def _download_kafka(scratch: Path) -> Path:
-    maven = _from_extra("jgo.maven").MavenContext(repo_cache=scratch / "repository", local_repos=[], timeout=60)
-    parse = _from_extra("jgo.parse").Coordinate.parse
-    jars = scratch / "jars"
-    jars.mkdir()
+def cached(name: str, fill: Callable[[Path], object]) -> Path:
+    """A folder in the cache. One process fills it, and it appears whole or not at all, so that may be interrupted."""
+    folder = cache_folder() / name
+    if not folder.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with (folder.parent / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not folder.is_dir():
+                print(f"Downloading into {folder}. This happens once.", file=sys.stderr)
+                with tempfile.TemporaryDirectory(dir=folder.parent, prefix="download-") as scratch:
+                    (filled := Path(scratch, name)).mkdir()
+                    fill(filled)
+                    filled.rename(folder)
+    return folder
+
+
+def download(coordinates: Iterable[str], folder: Path, ending: str = ".jar") -> list[Path]:
+    """Fetch Maven artifacts over a few connections that are kept, since a burst of new ones can swamp a name server."""
+    repository, requests = _from_extra("jgo.constants").MAVEN_CENTRAL_URL, _from_extra("requests")
+    retries = requests.adapters.Retry(3, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
+
+    def fetch(coordinate: str) -> Path:
+        group, artifact, version = coordinate.split(":")
+        file = folder / f"{artifact}-{version}{ending}"
+        response = session.get("/".join([repository, *group.split("."), artifact, version, file.name]), timeout=60)
+        response.raise_for_status()
+        file.write_bytes(response.content)
+        return file
+
     try:
-        needed = [maven.create_dependency(parse(name)) for name in (BROKER, LOG_BINDING, *DEPENDENCIES)]
-        with ThreadPoolExecutor(8) as pool:
-            for jar in pool.map(lambda each: each.artifact.resolve(), needed):
-                jar.rename(jars / jar.name)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise LocalStackError(f"Could not download Kafka. Check the network and try again. ({error})") from None
-    return jars
+        with requests.Session() as session, ThreadPoolExecutor(_N_CONNECTIONS) as pool:
+            session.mount(repository, requests.adapters.HTTPAdapter(max_retries=retries))
+            return list(pool.map(fetch, coordinates))
+    except OSError as error:
+        raise LocalStackError(f"Could not download {folder.name}. Check the network and try again. ({error})") from None
 
 
 def _on_path(program: str, version_pattern: str, min_version: int) -> str | None:
