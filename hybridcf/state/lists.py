@@ -169,12 +169,12 @@ def time_order(times: Doubles, others: Indices, rank: Longs) -> Longs:
 
 def with_free_end(used: int) -> int:
     """The size of repacked arrays. Their free end takes no memory until it is written."""
-    return used * 7 // 4
+    return used * 15 // 8
 
 
 def is_nearly_full(used: int, size: int) -> bool:
     """Whether arrays of this size will soon have to be copied, and that would take a while."""
-    return used > _QUICK_TO_COPY and size - used < used // 16
+    return used > _QUICK_TO_COPY and size - used < used // 8
 
 
 def places_in(starts: Longs, lengths: Indices) -> Longs:
