@@ -229,7 +229,8 @@ class Engine:
 
     def ids(self, side: Side) -> Sequence[str | None]:
         """The id at each public index, or None where one has gone. The sequence follows later changes."""
-        return self.state.items.ids if side == "item" else IdsByIndex(self.state.users.public, self.state.users.ids)
+        registry = self.state.registry(side)
+        return IdsByIndex(registry.public, registry.ids)
 
     def ids_from(self, side: Side, first_index: int) -> dict[int, str]:
         """The ids in memory by their public indices, from that one on."""
@@ -372,9 +373,11 @@ class Engine:
                 self.vectors.erase(erased)
 
     def _free_slots(self, are_in_rows: bool = True) -> None:
-        """An erasure has taken its users out of all rows already, which spares a second pass."""
+        """An erasure has taken its users or items out of all rows already, which spares a second pass."""
+        if self.state.items.vacated:
+            self.rows.sides["item"].clear(self.state.free_slots("item"))
         if self.state.users.vacated:
-            slots = self.state.free_slots()
+            slots = self.state.free_slots("user")
             if are_in_rows:
                 self.rows.vacate(slots)
             else:

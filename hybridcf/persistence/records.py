@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain, repeat
 from types import SimpleNamespace
-from typing import Protocol
+from typing import Protocol, get_args
 
 from hybridcf.errors import HybridcfError
 from hybridcf.messages.events import KEY_BYTES, Side
@@ -74,8 +74,12 @@ class Records:
 
     def take_changed(self) -> Iterator[tuple[str, bytes]]:
         """Every (table, field) that has changed since the last call. Only the iterating takes time."""
-        indices = self._unstored.take_gone()
-        gone = [zip(repeat(name), map(b"%d".__mod__, indices)) for name in ("users", "user-rows")]
+        indices = {side: self._unstored.take_gone(side) for side in get_args(Side)}
+        gone = [
+            zip(repeat(name), map(b"%d".__mod__, of_side))
+            for side, of_side in indices.items()
+            for name in (f"{side}s", f"{side}-rows")
+        ]
         changed = [zip(repeat(name), table.take_changed()) for name, table in self._tables.items()]
         return chain(*gone, self._unstored_sleepers(), *changed)
 

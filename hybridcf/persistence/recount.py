@@ -38,7 +38,7 @@ class Recount:
         self._stored_census, state.sleepers.census = state.sleepers.census, Census()
         self._waiting: list[list[Member]] = []
         self._has_sleepers = False
-        for item in map(int, emptied_items):
+        for item in map(state.items.slot_of, map(int, emptied_items)):
             for name in (MASKED_UNTIL, UNCOUNTED_UNTIL):
                 state.sleepers.column(name)[item] = state.items.marks.erased_until(state.items.id_of(item))
 
@@ -63,7 +63,7 @@ class Recount:
         state = self._state
         for field in self._emptied_items:
             item = msgspec.msgpack.decode(self._tables["items"][field], type=EntityRecord)
-            item.asleep = state.sleepers.of_item(int(field))
+            item.asleep = state.sleepers.of_item(state.items.slot_of(int(field)))
             yield "items", field, msgspec.msgpack.encode(item)
         census = self._stored_census or state.sleepers.census or Census()
         census.n_purges_due = max(census.n_purges_due, n_purges_in_journal) + 1
@@ -77,7 +77,7 @@ class Recount:
 
     def _count_waiting(self) -> None:
         groups, self._waiting = self._waiting, []
-        for part in parts_of([member for group in groups for member in group]).values():
+        for part in parts_of(self._state, [member for group in groups for member in group]).values():
             self._state.kinds.reserve(int(part.entries["kind"].max(initial=0)))
         if groups:
             count_again(self._state, groups)

@@ -166,11 +166,13 @@ class EntityTable(StoredTable):
         return None if slot < 0 else msgspec.msgpack.encode(self._record(slot))
 
     def load(self, fields: Fields, directory: Directory, reject: Reject) -> None:
-        records = self._read(fields, directory, reject)
-        size = directory.n_indices.get(self._side, max(records, default=-1) + 1)
-        self._registry.add([records[idx].id if idx in records else None for idx in range(size)])
-        self._restore(records)
-        for item, record in records.items():
+        records: dict[int, EntityRecord | None] = {}
+        # An item that has lost its record keeps a hole, in case events name it.
+        for index in map(_index_in, directory.item_ids):
+            if 0 <= index < directory.n_indices.get(self._side, MOST_INDICES):
+                records[index] = None
+        records |= self._read(fields, directory, reject)
+        for item, record in self._restore(records, directory).items():
             self._state.sleepers.restore(item, record.asleep)
 
     def _record(self, idx: int) -> EntityRecord:
@@ -200,15 +202,20 @@ class EntityTable(StoredTable):
                 ids.add(record.id)
         return records
 
-    def _restore(self, records: dict[int, EntityRecord]) -> None:
-        """Requires: the records are by slot, and the registry has their ids."""
-        state, registry = self._state, self._registry
+    def _restore(self, by_index: Mapping[int, EntityRecord | None], directory: Directory) -> dict[int, EntityRecord]:
+        """Give each a slot and its fields, and return the records by slot. None makes a hole."""
+        state, registry, indices = self._state, self._registry, sorted(by_index)
+        in_order = [by_index[index] for index in indices]
+        registry.add([record.id if record else None for record in in_order], np.array(indices, np.int32))
+        registry.public.n_given = directory.n_indices.get(self._side, registry.public.n_given)
+        records = {slot: record for slot, record in enumerate(in_order) if record}
         state.hold_entities()
         for idx, record in records.items():
             registry.restore(idx, record.registrations, record.described_at)
         state.index_attributes(self._side)
         state.timeline.changes(self._side)[list(records)] = [record.changes for record in records.values()]
         registry.unsaved[:] = False
+        return records
 
 
 class UserTable(EntityTable):
@@ -222,11 +229,8 @@ class UserTable(EntityTable):
 
     def load(self, fields: Fields, directory: Directory, reject: Reject) -> None:
         state = self._state
-        by_index = dict(sorted(self._read(fields, directory, reject).items()))
-        users = dict(enumerate(by_index.values()))
-        state.users.add([user.id for user in users.values()], np.fromiter(by_index, np.int32))
-        state.users.public.n_given = directory.n_indices.get("user", state.users.public.n_given)
-        self._restore(users)
+        by_index = self._read(fields, directory, reject)
+        users = self._restore(by_index, directory)
         state.personal_weights.update({idx: user.weights for idx, user in users.items() if user.weights})
         by_rank = sorted(users, key=state.users.rank.item)
         stored = {
@@ -237,7 +241,7 @@ class UserTable(EntityTable):
         if has_merges or any(part.needs_own_timeline and by_user for part, by_user in stored.items()):
             state.separate_timeline()
         for part, by_user in stored.items():
-            part.load(by_user, partial(self._sound, directory, reject))
+            part.load(by_user, partial(self._screen, directory, reject))
         # A link to a user whose record has been removed leads to nobody.
         links = {
             idx: [
@@ -265,25 +269,27 @@ class UserTable(EntityTable):
         record.weights = self._state.personal_weights.get(idx)
         return record
 
-    def _sound(self, directory: Directory, reject: Reject, users: Indices, of_items: Indices, faults: Faults) -> Bools:
-        """Which events can be loaded. An item of theirs whose record is gone gets its id from the directory."""
+    def _screen(self, directory: Directory, reject: Reject, users: Indices, named: Indices, faults: Faults) -> Indices:
+        """The slot of each item `named` by its index, or -1. One without a record gets its id from the directory."""
         items, faulty = self._state.items, dict(faults)
         for user, reason in faulty.items():
             reject(b"%d" % self._registry.public.of_slot[user], reason)
-        sound = ~np.isin(users, list(faulty))
-        if len(items.index) == len(items):
-            return sound
-        for idx in np.unique(of_items[sound][items.holes()[of_items[sound]]]).tolist():
-            item_id = directory.item_ids.get(b"%d" % idx, b"").decode(errors="replace")
-            if item_id and item_id not in items.index:
-                items.name(idx, item_id)
-                log.warning("Item %d has no record. It keeps its id and events; send its other fields again.", idx)
-        if len(lost := np.flatnonzero(sound)[items.holes()[of_items[sound]]]):
+        is_sound = ~np.isin(users, list(faulty))
+        slots = np.where(is_sound, items.public.slots_of(named), np.int32(-1))
+        if len(items.index) < len(items):
+            for slot in np.intersect1d(slots, np.flatnonzero(items.holes())).tolist():
+                index = items.public.of_slot[slot]
+                item_id = directory.item_ids[b"%d" % index].decode(errors="replace")
+                if item_id and item_id not in items.index:
+                    items.name(slot, item_id)
+                    log.warning("Item %d has no record. It keeps its id and events; send its fields again.", index)
+                else:
+                    slots[slots == slot] = -1
+        if len(lost := users[is_sound & (slots < 0)]):
             log.warning("Dropped %d events of items that have neither a record nor an id.", len(lost))
-            self._registry.unsaved[users[lost]] = True
-            self._state.timeline.user_changes[users[lost]] += 1
-            sound[lost] = False
-        return sound
+            self._registry.unsaved[lost] = True
+            self._state.timeline.user_changes[lost] += 1
+        return slots
 
 
 class RowTable(StoredTable):

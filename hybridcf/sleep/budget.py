@@ -62,7 +62,7 @@ def woken_bytes(state: State, members: Sequence[Member]) -> int:
     """What these sleepers would add to the users' footprint."""
     kept, n_links = kept_in(state), sum(bool(member.links) for member in members)
     n_values = sum(len(each.attributes or ()) for member in members for each in member.registrations)
-    parts = parts_of(members).items()
+    parts = parts_of(state, members).items()
     of_events = sum((kept[name].bytes_an_entry + _TIMELINE_BYTES) * len(part.entries) for name, part in parts)
     return (
         len(members) * (_USER_BYTES + _USER_ROW_BYTES) + n_links * _LINK_BYTES + n_values * _ATTRIBUTE_BYTES + of_events

@@ -71,7 +71,7 @@ def count_again(state: State, groups: Sequence[list[Member]]) -> None:
     slots, held = _readmit(state, groups)
     _count(state, slots, held, sum(member.is_present for group in groups for member in group), 1)
     _release(state, slots, held)
-    state.free_slots()
+    state.free_slots("user")
 
 
 def _readmit(state: State, groups: Sequence[list[Member]]) -> tuple[Indices, Held]:
@@ -83,11 +83,11 @@ def _readmit(state: State, groups: Sequence[list[Member]]) -> tuple[Indices, Hel
         users.restore(user, member.registrations, member.first_described)
     state.index_attributes("user")
 
-    links, parts = _links(state, groups), parts_of(members)
+    links, parts = _links(state, groups), parts_of(state, members)
     if links or any(kept[name].needs_own_timeline for name in parts):
         state.separate_timeline()
     held = {}
-    for name, (places, entries) in parts.items():
+    for name, (places, entries, _) in parts.items():
         is_counted = ~is_erased(state, entries, columns.UNCOUNTED_UNTIL)
         held[name] = slots[places[is_counted]], entries[is_counted]
         kept[name].readmit(*held[name])
@@ -151,7 +151,7 @@ def _groups(state: State, user_ids: Sequence[str]) -> list[list[int]]:
 
 
 def _records(state: State, groups: list[list[int]], held: Held, present: set[int]) -> dict[str, bytes]:
-    users, packed = state.users, {name: packed_by_user(*part) for name, part in held.items()}
+    users, packed = state.users, {name: packed_by_user(*part, state.items.public) for name, part in held.items()}
 
     def member_of(user: int, group: list[int]) -> Member:
         parts = {name: by_user[user] for name, by_user in packed.items() if user in by_user}

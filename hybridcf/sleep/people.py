@@ -135,7 +135,7 @@ class Sleeping(People):
         self.merges = Merges(self.users)
         if links := {user: member.links for user, member in enumerate(members) if member.links}:
             self.merges.replace(links)
-        self._parts = parts_of(members)
+        self._parts = parts_of(state, members)
 
     def steps(self, user: int) -> Steps:
         parts = []
@@ -163,5 +163,5 @@ class Sleeping(People):
     def _sent(self, part: str, user: int) -> Interactions:
         if part not in self._parts:
             return _NO_ENTRIES
-        members, entries = self._parts[part]
+        members, entries, _ = self._parts[part]
         return entries.compress((members == user) & ~is_outdated(self.state, entries))

@@ -12,6 +12,7 @@ from hybridcf.state.interactions import Interactions
 from hybridcf.state.kept.logs import PackedInteractions, unpacked
 from hybridcf.state.memory.sleepers import MASKED_UNTIL
 from hybridcf.state.merges import Link
+from hybridcf.state.registry import Registry
 from hybridcf.state.state import State
 
 _CHECKSUM_BYTES = 4
@@ -33,7 +34,8 @@ class Part(NamedTuple):
     """What several members have of one part of the users' events."""
 
     members: Indices  # by entry: a place among the members
-    entries: Interactions
+    entries: Interactions  # of items that still exist
+    with_gone_items: Indices  # the places of the members whose records have others too
 
 
 _decode = msgspec.msgpack.Decoder(Contents).decode
@@ -62,18 +64,23 @@ def members_of(record: bytes) -> list[Member]:
     return [] if isinstance(contents, str) else contents
 
 
-def parts_of(members: Sequence[Member]) -> dict[str, Part]:
+def parts_of(state: State, members: Sequence[Member]) -> dict[str, Part]:
     by_name: dict[str, dict[int, PackedInteractions]] = {}
     for place, member in enumerate(members):
         for name, packed in member.parts.items():
             by_name.setdefault(name, {})[place] = packed
-    return {name: Part(*unpacked(by_member)) for name, by_member in by_name.items()}
+    return {name: _part(state.items, *unpacked(by_member)) for name, by_member in by_name.items()}
+
+
+def _part(items: Registry, members: Indices, entries: Interactions) -> Part:
+    slots = entries["item"] = items.slots_of(entries["item"])
+    exists = slots >= 0
+    return Part(members[exists], entries.compress(exists), members[~exists])
 
 
 def is_erased(state: State, entries: Interactions, column: str = MASKED_UNTIL) -> Bools:
-    """Which entries are of an item that is gone, or are no later than the item's time in this column."""
-    items = entries["item"]
-    erased: Bools = (state.items.rank[items] == 0) | (entries["time"] <= state.sleepers.column(column)[items])
+    """Which entries are no later than their item's time in this column."""
+    erased: Bools = entries["time"] <= state.sleepers.column(column)[entries["item"]]
     return erased
 
 

@@ -12,8 +12,10 @@ from hybridcf.state.state import State
 def outdated(state: State, records: Iterable[bytes]) -> set[str]:
     """Those that hold events of an erased item, or forgotten ones."""
     first_ids, members = _with_first_ids(records)
-    parts = parts_of(members).values()
-    return {first_ids[place] for part in parts for place in part.members[is_outdated(state, part.entries)].tolist()}
+    places = []
+    for part in parts_of(state, members).values():
+        places += part.with_gone_items.tolist() + part.members[is_outdated(state, part.entries)].tolist()
+    return {first_ids[place] for place in places}
 
 
 def marked(marks: Collection[bytes], records: Iterable[bytes]) -> set[str]:

@@ -169,7 +169,6 @@ def erase_items(state: State, marked: list[int], kept: Parts) -> list[int]:
     is_kept[np.concatenate(still_named)] = True
     for item in erased[~is_kept[erased]].tolist():
         items.forget(item)
-    items.vacated.clear()
     return marked
 
 

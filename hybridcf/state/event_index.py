@@ -133,6 +133,12 @@ class EventIndex:
         self.item_totals[items] += totals
         self.n_asleep += int(counts.sum())
 
+    def clear(self, side: Side, slots: Indices) -> None:
+        """Make slots that have no events as if they had never had any, down to the rounding errors of their sums."""
+        self.changes(side)[slots] = self.table(side).lists.total[slots] = 0
+        if side == "item":
+            self.item_totals[slots] = 0
+
     def load(self, events: IndexedEvents) -> None:
         """Fill an empty index whose counts of changes are restored already. Nothing becomes unsaved.
 

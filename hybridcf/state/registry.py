@@ -32,7 +32,7 @@ class Field(NamedTuple):
 class Registry:
     """Gives each id a slot, which is its place in every array, and a public index.
 
-    An id that goes leaves a hole. Another id takes that slot only after `free`, which is never called for items.
+    An id that goes leaves a hole. Another id takes that slot only after `free`.
     """
 
     def __init__(self, erasure_key: bytes) -> None:
@@ -74,6 +74,13 @@ class Registry:
         """The slot of the id that has this public index, or -1."""
         slot = self.public.slot_of(index)
         return slot if slot >= 0 and self.ids[slot] is not None else -1
+
+    def slots_of(self, indices: Indices) -> Indices:
+        """The same for many."""
+        slots = self.public.slots_of(indices)
+        (found,) = (slots >= 0).nonzero()
+        slots[found[self.rank[slots[found]] == 0]] = -1
+        return slots
 
     def id_of(self, idx: int) -> str:
         entity_id = self.ids[idx]

@@ -220,13 +220,18 @@ class State:
         for index, names in columns.items():
             index.count_asleep(items, *(sign * self.sleepers.column(name)[items] for name in names))
 
-    def free_slots(self) -> Indices:
-        """Let new users take the slots of those who have gone. The caller clears what else it holds of these slots."""
-        slots, self.users.vacated = np.array(self.users.vacated, np.int32), []
-        self.unstored.note_gone(self.users.public.of_slot[slots])
-        self.users.free(slots)
-        for by_user in (self.ratings.user_changes, self.timeline.user_changes, self._attribute_changes):
-            by_user[slots] = 0
+    def free_slots(self, side: Side) -> Indices:
+        """Let new ids take the slots of those that have gone. The caller clears what else it holds of these slots."""
+        registry = self.registry(side)
+        slots, registry.vacated = np.array(registry.vacated, np.int32), []
+        self.unstored.note_gone(side, registry.public.of_slot[slots])
+        registry.free(slots)
+        self.ratings.clear(side, slots)
+        self.timeline.clear(side, slots)
+        if side == "user":
+            self._attribute_changes[slots] = 0
+        else:
+            self.sleepers.clear(slots)
         return slots
 
     def arrays_to_repack(self) -> list[ListTable | InteractionLog]:

@@ -41,7 +41,8 @@ class Lessons(NamedTuple):
         choices = events.users[~is_against], events.items[~is_against]
         events = events.take(np.where(is_rating, events.values > sum(state.taste_range) / 2, ~is_against))
         is_wanted = (events.kinds != RATING) | (events.values >= liked_from(state.taste_range))
-        # A user's rank is the same on every worker, and after they have slept.
-        is_reserved = (state.users.rank[events.users] % _ONE_RESERVED_IN + events.items) % _ONE_RESERVED_IN == 0
+        # A user's rank and an item's index are the same on every worker, and after a sleep or a restart.
+        pairs = state.users.rank[events.users] + state.items.public.of_slot[events.items]
+        is_reserved = pairs % _ONE_RESERVED_IN == 0
         n_asleep = timeline.all_counts("item") - timeline.counts("item")
         return cls(events.users, events.items, events.times, is_wanted, is_reserved, choices, n_events, n_asleep)

@@ -1,11 +1,11 @@
 """A set of vectors as parts, each small enough for one journal entry or one Redis field.
 
-Part 0 is the outline, and the others hold the rows. Every part is checked as it is read, since kernels check no bounds.
+Part 0 is the outline, and the others hold the rows, with their items' public indices. Every part is checked as it is
+read, since kernels check no bounds.
 """
 
 import math
 import zlib
-from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
@@ -13,6 +13,7 @@ import numpy as np
 
 from hybridcf.kernels.compile import Floats
 from hybridcf.messages.rounds import VectorPart, VectorRole
+from hybridcf.state.registry import Registry
 from hybridcf.state.vectors import Clusters, Layers, Vectors
 from hybridcf.vectors.factors import RANK
 from hybridcf.vectors.network import LAYER_SHAPES, WIDTH
@@ -43,20 +44,22 @@ def n_parts(held: VectorSet) -> int:
     return 1 + math.ceil(len(held) / ROWS_A_PART)
 
 
-def in_parts(role: VectorRole, held: VectorSet) -> list[VectorPart]:
-    bodies = [packed(held, index) for index in range(n_parts(held))]
+def in_parts(role: VectorRole, held: VectorSet, items: Registry) -> list[VectorPart]:
+    bodies = [packed(held, index, items) for index in range(n_parts(held))]
     return [VectorPart(role, zlib.crc32(bodies[0]), index, body) for index, body in enumerate(bodies)]
 
 
-def packed(held: VectorSet, index: int) -> bytes:
+def packed(held: VectorSet, index: int, items: Registry) -> bytes:
     vectors = held.vectors
     if index == 0:
         layers = [layer.tobytes() for layer in vectors.layers]
         clusters = (array.tobytes() for array in vectors.clusters)
         return msgspec.msgpack.encode(_Outline(held.version, held.seen_before, held.n_events, layers, *clusters))
     span = _span(index)
-    rows = np.empty(len(vectors.items[span]), _ROW)
-    rows["item"] = vectors.items[span]
+    slots = vectors.items[span]
+    rows = np.empty(len(slots), _ROW)
+    rows["item"] = -1
+    rows["item"][slots >= 0] = items.public.of_slot[slots[slots >= 0]]
     rows["log_popularity"] = vectors.log_popularity[span]
     rows["squares"] = held.squares[span]
     rows["vector"] = vectors.table[span]
@@ -83,19 +86,21 @@ def outlined(part: VectorPart, n_items: int) -> VectorSet:
     return VectorSet(vectors, np.zeros(n_rows, np.float32), outline.version, outline.seen_before, outline.n_events)
 
 
-def fill(held: VectorSet, part: VectorPart, item_ids: Sequence[str | None]) -> None:
+def fill(held: VectorSet, part: VectorPart, items: Registry) -> None:
     """Write a part's rows, but for those of erased items. Raises `ValueError` if the part is damaged."""
     vectors, rows = held.vectors, np.frombuffer(part.body, _ROW)
     places = np.arange(len(held), dtype=np.int32)[_span(part.index)]
-    if len(rows) != len(places) or not ((rows["item"] >= -1) & (rows["item"] < len(vectors.row_of_item))).all():
+    slots = items.slots_of(rows["item"])
+    is_in_range = (rows["item"] >= -1) & (rows["item"] < items.public.n_given) & (slots < len(vectors.row_of_item))
+    if len(rows) != len(places) or not is_in_range.all():
         raise ValueError("its rows are too few, or their items are out of range")
     table, factors = (_in_range(rows[name].astype(np.float32)) for name in ("vector", "factors"))
     if not (np.isfinite(rows["squares"]) & (rows["squares"] >= 0)).all():
         raise ValueError("a number is out of range")
-    stands = np.array([item >= 0 and item_ids[item] is not None for item in rows["item"].tolist()], np.bool_)
+    stands = slots >= 0
     rows, places = rows[stands], places[stands]
-    vectors.items[places] = rows["item"]
-    vectors.row_of_item[rows["item"]] = places
+    vectors.items[places] = slots[stands]
+    vectors.row_of_item[slots[stands]] = places
     vectors.table[places], vectors.factors[places] = table[stands], factors[stands]
     vectors.log_popularity[places] = _in_range(rows["log_popularity"])
     held.squares[places] = rows["squares"]

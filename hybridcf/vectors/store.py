@@ -43,15 +43,15 @@ class VectorStore:
     def take(self, part: VectorPart) -> None:
         """A damaged part drops the set that it belongs to, which the next round trains again."""
         arriving = part.role, ARRIVING
-        item_ids = self._state.items.ids
+        items = self._state.items
         try:
             if not part.body:
                 self._put(arriving, None)
                 self._put((part.role, LIVE), None)
             elif part.index == 0:
-                self._put(arriving, _Held(parts.outlined(part, len(item_ids)), part.stamp))
+                self._put(arriving, _Held(parts.outlined(part, len(items)), part.stamp))
             elif (held := self._held.get(arriving)) and held.stamp == part.stamp:
-                parts.fill(held.contents, part, item_ids)
+                parts.fill(held.contents, part, items)
                 held.indices.add(part.index)
                 self.unsaved.add(_field(arriving, part.index))
                 if held.indices == set(range(parts.n_parts(held.contents))):
@@ -79,7 +79,8 @@ class VectorStore:
         """The part that a field, ROLE:STAGE:INDEX, holds now, or None."""
         for known, (role, _), held, index in self._fields():
             if known == name:
-                return msgspec.msgpack.encode(VectorPart(role, held.stamp, index, parts.packed(held.contents, index)))
+                body = parts.packed(held.contents, index, self._state.items)
+                return msgspec.msgpack.encode(VectorPart(role, held.stamp, index, body))
         return None
 
     def load(self, fields: Mapping[bytes, bytes]) -> None:

@@ -69,11 +69,11 @@ def train(window: TuningWindow, store: VectorStore, rng: np.random.Generator) ->
         unspoilt = stored if stored.seen_before <= start else UNTRAINED
         lagging = renewed(unspoilt, Lessons.of(state, state.timeline, start), is_ordered, budget, rng)
         if lagging is not unspoilt:
-            parts += in_parts("lagging", lagging)
+            parts += in_parts("lagging", lagging, state.items)
     old = served if len(served) or state.timeline.size < _AFRESH_BELOW else lagging
     new = renewed(old, Lessons.of(state, state.timeline), is_ordered, budget, rng)
     if new is not served and len(new):
-        parts += in_parts("served", new)
+        parts += in_parts("served", new, state.items)
     return Trained(lagging.vectors, parts)
 
 

@@ -135,8 +135,9 @@ class Room:
 
     def _give_back_slots(self, local: LocalState) -> None:
         """Arrays never shrink, and a new copy has only the slots that it needs."""
-        n_awake, n_slots = len(local.engine.state.users.index), len(local.engine.state.users)
+        users, items = local.engine.state.users, local.engine.state.items
+        n_held, n_slots = len(users.index) + len(items.index), len(users) + len(items)
         is_quiet = time.monotonic() - self._busy_at >= _QUIET_S and not local.has_uncompacted_news
-        if is_quiet and n_slots - n_awake > max(n_awake, _SPARE_SLOTS):
-            log.info("Most users in memory have gone. Loading the state again, to give their memory back.")
+        if is_quiet and n_slots - n_held > max(n_held, _SPARE_SLOTS):
+            log.info("Most users and items in memory have gone. Loading the state again, to give their memory back.")
             self._replica.request_reload()

@@ -36,7 +36,7 @@ class BoostTables:
 
     def of(self, boosts: list[Boost]) -> BoostTable:
         items = self._state.items
-        if (catalogue := (items.attributes.version, len(items))) != self._kept_for:
+        if (catalogue := (items.attributes.version, items.public.n_given)) != self._kept_for:
             self._kept, self._kept_for = {}, catalogue
         key = msgspec.json.encode(boosts)
         table = self._kept[key] = self._kept.pop(key) if key in self._kept else self._worked_out(boosts)

@@ -11,8 +11,9 @@ from hybridcf.state.interactions import Interactions
 Packed = TypeVar("Packed")
 
 Faults = Iterator[tuple[int, str]]  # each user whose stored events fail a check, and the reason
-# Given the users and the items of stored events, and their faults, it says which of the events may be loaded.
-Screen = Callable[[Indices, Indices, Faults], Bools]
+# Given the users and the items' public indices of stored events, and their faults, it gives each event's item as a
+# slot, or -1 if the event may not be loaded.
+Screen = Callable[[Indices, Indices, Faults], Indices]
 # Given the users and the times of events, it says which of them an erasure covers.
 Covers = Callable[[Indices, Doubles], Bools]
 

@@ -10,6 +10,7 @@ from hybridcf.kernels.compile import Doubles, Indices
 from hybridcf.state.event_kinds import RATING
 from hybridcf.state.interactions import INTERACTION, Interactions
 from hybridcf.state.kept.base import Covers, Kept, Screen, failures, is_before_last, latest_of
+from hybridcf.state.memory.indices import PublicIndices
 from hybridcf.state.state import State
 
 _NO_VALUE, _NO_EVENT_ID = np.float64(np.nan).tobytes(), bytes(8)
@@ -18,7 +19,7 @@ _NO_VALUE, _NO_EVENT_ID = np.float64(np.nan).tobytes(), bytes(8)
 class PackedInteractions(msgspec.Struct, array_like=True):
     """One user's interactions, oldest first, as little-endian columns. The last two are empty if none has one."""
 
-    item: bytes  # int32
+    item: bytes  # int32, public indices
     kind: bytes  # uint8
     time: bytes  # float64
     value: bytes  # float64; NaN for none
@@ -36,9 +37,16 @@ def _packed(item: bytes, kind: bytes, time: bytes, value: bytes, event_id: bytes
     return PackedInteractions(item, kind, time, value if has_values else b"", event_id if has_event_ids else b"")
 
 
-def packed_by_user(users: Indices, held: Interactions) -> dict[int, PackedInteractions]:
+def _columns(held: Interactions, items: PublicIndices) -> list[bytes]:
+    return [
+        (items.of_slot.take(held[name]) if name == "item" else held[name]).tobytes()
+        for name in PackedInteractions.__struct_fields__
+    ]
+
+
+def packed_by_user(users: Indices, held: Interactions, items: PublicIndices) -> dict[int, PackedInteractions]:
     """Requires: each user's entries adjoin."""
-    item, kind, time, value, event_id = (held[name].tobytes() for name in PackedInteractions.__struct_fields__)
+    item, kind, time, value, event_id = _columns(held, items)
     starts = np.flatnonzero(np.diff(users, prepend=-1)).tolist()
     packed = {}
     for start, stop in pairwise([*starts, len(users)]):
@@ -50,7 +58,7 @@ def packed_by_user(users: Indices, held: Interactions) -> dict[int, PackedIntera
 
 
 def unpacked(by_user: Mapping[int, PackedInteractions]) -> tuple[Indices, Interactions]:
-    """Several users' entries, one user after another, and whose each is."""
+    """Several users' entries, one user after another, and whose each is. The items are still public indices."""
     users = np.repeat(np.fromiter(by_user, np.int32), [len(packed.kind) for packed in by_user.values()])
     held = np.empty(len(users), INTERACTION)
     for name in PackedInteractions.__struct_fields__:
@@ -94,18 +102,19 @@ class KeptLog(Kept[PackedInteractions]):
         self._log.remove(users, self._state.is_forgotten(self._log.rows(users)[1]))
 
     def pack(self, user: int) -> PackedInteractions:
-        held = self._log.row(user)
-        return _packed(*[held[name].tobytes() for name in PackedInteractions.__struct_fields__])
+        return _packed(*_columns(self._log.row(user), self._state.items.public))
 
     def load(self, by_user: Mapping[int, PackedInteractions], screen: Screen) -> None:
         users, held = unpacked({user: by_user[user] for user in sorted(by_user)})
+        n_indices = self._state.items.public.n_given
         failed = {
-            "an interaction's item is out of range": (held["item"] < 0) | (held["item"] >= len(self._state.items)),
+            "an interaction's item is out of range": (held["item"] < 0) | (held["item"] >= n_indices),
             "an interaction has no kind": held["kind"] == RATING,
             "a time or a value is not a finite number": ~np.isfinite(held["time"]) | np.isinf(held["value"]),
             "its interactions are not in order of time": is_before_last(users, held["time"]),
         }
-        sound = screen(users, held["item"], failures(users, failed))
+        held["item"] = screen(users, held["item"], failures(users, failed))
+        sound = held["item"] >= 0
         self._log.load(users[sound], held[sound])
         self._state.kinds.reserve(int(held["kind"].max(initial=0, where=sound)))
 

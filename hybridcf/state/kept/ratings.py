@@ -49,7 +49,8 @@ class _KeptInLists(Kept[PackedRatings]):
         return latest_of(lists.start, lists.length, lists.time)
 
     def pack(self, user: int) -> PackedRatings:
-        return PackedRatings(*(column.tobytes() for column in self._by_user.row(user)))
+        items, values, times = self._by_user.row(user)
+        return PackedRatings(self._state.items.public.of_slot.take(items).tobytes(), values.tobytes(), times.tobytes())
 
     def _covered(self, users: Indices, covers: Covers) -> IndexedEvents:
         held = IndexedEvents(*self._by_user.entries(users))
@@ -63,13 +64,15 @@ class _KeptInLists(Kept[PackedRatings]):
         values = np.frombuffer(bytearray().join(packed.values for packed in by_user.values()), np.float32)
         times = np.frombuffer(bytearray().join(packed.times for packed in by_user.values()), np.float64)
         low, high = np.array(scale, np.float32)
+        n_indices = self._state.items.public.n_given
         failed = {
-            "an item's index is out of range or repeated": _is_stray_or_repeated(users, items, len(self._state.items)),
+            "an item's index is out of range or repeated": _is_stray_or_repeated(users, items, n_indices),
             "a time is not a finite number": ~np.isfinite(times),
             "its ratings are not in order of time": is_before_last(users, times),
             "a rating is off the scale": ~((values >= low) & (values <= high)),
         }
-        return IndexedEvents.of_ratings(users, items, values, times).take(screen(users, items, failures(users, failed)))
+        slots = screen(users, items, failures(users, failed))
+        return IndexedEvents.of_ratings(users, slots, values, times).take(slots >= 0)
 
 
 class KeptRatings(_KeptInLists):

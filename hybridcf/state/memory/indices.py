@@ -63,6 +63,10 @@ class PublicIndices:
         place = indices.searchsorted(np.int32(index))
         return slots.item(place) if indices.item(place) == index else -1
 
+    def slots_of(self, indices: Indices) -> Indices:
+        """The slot that has each index, or -1."""
+        return _slots_of(self.lookup, np.array(indices, np.int32))  # The copy spares the kernel a second compilation.
+
 
 class IdsByIndex(Sequence[str | None]):
     """The id of every index that was ever given out, or None for one that has gone."""
@@ -101,3 +105,11 @@ def slot_of(lookup: Lookup, index: int) -> int:
         low += half * (indices[low + half] <= index)
         size -= half
     return int(slots[low]) if size and indices[low] == index else -1
+
+
+@kernel
+def _slots_of(lookup: Lookup, indices: Indices) -> Indices:
+    """Turn each index into its slot, or -1, in place."""
+    for k, index in enumerate(indices):
+        indices[k] = slot_of(lookup, index) if index >= 0 else -1
+    return indices

@@ -83,6 +83,11 @@ class Sleepers:
             self.count(name, items, -self._columns[name][items])
         self.column(LATEST)[items] = NEVER
 
+    def clear(self, items: Indices) -> None:
+        """Forget items that are out of the counts, so that others can take their slots."""
+        for name, column in self._columns.items():
+            column[items] = _empty(name)
+
 
 def _empty(name: str) -> float:
     return NEVER if name in _TIMES else 0.0

@@ -217,6 +217,14 @@ def test_a_sleeper_has_one_record_and_leaves_the_items_rows_as_they_were(shop):
     assert (len(tables["sleepers"]), tables["users"], tables["user-rows"]) == (42, {}, {})
 
 
+def test_sleepers_still_show_where_a_path_leads(shop):
+    shop.refresh()
+    shop.sleep([f"u{k}" for k in range(40)])
+    first, *_ = shop.recommend(history=[{"item_id": "tea", "event": "view"}], explain=True, timestamp=NOW)
+    assert first.item_id == "cup"
+    assert first.because.signals["path_next"] > 0
+
+
 def rows_of_tea(engine):
     """Its co-rated items and its sequence items, each with the first of its strengths, after a sweep."""
     engine.apply(engine.build_rows(engine.row_keys(ALL), 60))

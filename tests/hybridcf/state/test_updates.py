@@ -63,6 +63,13 @@ def listed(engine, **options):
     return {entry.item_id for entry in engine.trending(n=100, **options)}
 
 
+def descriptions(items):
+    return {
+        item_id: (items.packed_attributes[slot], items.attributes_of(slot) and items.described_at[slot])
+        for item_id, slot in items.index.items()
+    }
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_the_newest_wins_for_each_name_in_any_order_and_across_restarts(seed):
     rng = random.Random(seed)
@@ -71,10 +78,7 @@ def test_the_newest_wins_for_each_name_in_any_order_and_across_restarts(seed):
     send(in_order, *messages)
     for message in rng.sample(messages * 2, 2 * len(messages)):
         send(shuffled, message)
-        items, again = shuffled.state.items, restarted(shuffled).state.items
-        assert again.packed_attributes == items.packed_attributes
-        described = np.array([bool(items.attributes_of(item)) for item in range(len(items))], bool)
-        assert (again.described_at[: len(items)] == items.described_at[: len(items)])[described].all()
+        assert descriptions(restarted(shuffled).state.items) == descriptions(shuffled.state.items)
     assert held(shuffled) == held(in_order) == held(restarted(shuffled)) == expected
     for item_id, (attributes, _) in expected.items():
         assert list(shuffled.item(item_id).attributes) == list(in_order.item(item_id).attributes)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hybridcf import Recommender
-from hybridcf.changes import LearntVectors, SharedWeights
+from hybridcf.changes import LearntVectors, SharedWeights, Sleep
 from hybridcf.messages.rounds import VectorPart
 from hybridcf.tuning.window import TuningWindow
 from hybridcf.vectors import learner, network, parts, search, training
@@ -65,6 +65,24 @@ def test_they_learn_what_no_count_shows(engine, monkeypatch):
     without = fed(planted.views(0, N_USERS))
     without.tune(models=["adaptive"], budget_s=900)
     assert share_of_twins_found(engine) > 0.9 > 0.4 > share_of_twins_found(without)
+
+
+def test_items_keep_their_vectors_while_all_who_had_them_sleep(engine):
+    engine.apply(Sleep(list(engine.state.users.index)))
+    newcomers = [(f"new{k // 4}", f"a0-{k % 7}", "view", NOW + k) for k in range(4000)]
+    fed(newcomers, engine).tune(models=["adaptive"], budget_s=900)
+    assert engine.vectors.live("served").version == 2
+    assert len(engine.state.vectors.items) == planted.N_ITEMS
+
+
+def test_they_follow_their_items_to_other_slots(engine, tmp_path):
+    engine.erase_item(engine.state.items.ids[0], NOW)
+    engine.track("ann", "newcomer", "view", NOW)
+    engine.save(tmp_path / "engine")
+    loaded = Recommender.load(tmp_path / "engine")
+    assert (engine.state.items.ids[0], loaded.state.items.ids[-1]) == ("newcomer", "newcomer")
+    assert engine.state.vectors.row_of_item[0] == -1
+    assert lists(loaded) == lists(engine)
 
 
 def test_untuned_weights_ignore_them(engine):
@@ -161,7 +179,7 @@ def test_an_erased_item_leaves_them_and_their_records(engine):
 
 
 def test_a_set_goes_live_with_its_last_part_even_across_a_restart(engine):
-    *most, last = parts.in_parts("served", engine.vectors.live("served"))
+    *most, last = parts.in_parts("served", engine.vectors.live("served"), engine.state.items)
     fresh = fed(planted.views(0, N_USERS))
     records = Saved(fresh)
     for part in most:
