@@ -1,6 +1,6 @@
 """A real Schema Registry on loopback: Apicurio's, through its Confluent API. It is downloaded once."""
 
-import tarfile
+import subprocess
 
 from worker.local import programs
 from worker.local.kafka import JVM_OPTIONS
@@ -11,8 +11,7 @@ VERSION = "2.3.1.Final"
 
 def unpack_into(folder):
     (release,) = programs.download([f"io.apicurio:apicurio-registry-app:{VERSION}"], folder, "-all.tar.gz")
-    with tarfile.open(release) as archive:
-        archive.extractall(folder, filter="data")
+    subprocess.run(["tar", "-xzf", release], cwd=folder, check=True)
     release.unlink()
 
 

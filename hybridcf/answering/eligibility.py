@@ -23,7 +23,7 @@ _MOST_DECIMALS = 6
 def eligible(
     state: State, side: Side, request: Request, require_catalogue: bool, left_out: Indices, now: float
 ) -> Bools:
-    """By index. The mask is the caller's to change."""
+    """By slot. The mask is the caller's to change."""
     registry, counts = state.registry(side), state.timeline.all_counts(side)
     size, must_be_registered = len(counts), side == "item" and require_catalogue
     hidden = registry.hidden if side == "item" else registry.merged_away
@@ -57,7 +57,7 @@ def require_attribute(state: State, side: Side, name: str, named_by: str) -> Non
 
 @kernel
 def _listable(counts: Indices, registered: Bools, hidden: Bools, must_be_registered: bool, left_out: Indices) -> Bools:
-    """By index: whether it is present, available and not one of `left_out`."""
+    """By slot: whether it is present, available and not one of `left_out`."""
     listable = np.empty(len(counts), np.bool_)
     for idx in range(len(counts)):
         listable[idx] = (registered[idx] | ((counts[idx] > 0) & (not must_be_registered))) & (not hidden[idx])

@@ -54,7 +54,7 @@ class Listing:
     only: Indices | None = None  # If given, nothing else is listed.
     # If given, near-copies of these items, and of those higher up in the list, give way to others.
     unlike: Indices | None = None
-    allowed: Bools = field(init=False)  # by index
+    allowed: Bools = field(init=False)  # by slot
     pins: Pins = NO_PINS
     entities: Indices = field(init=False)  # the candidates
     scores: Doubles = field(init=False)  # of the first entities, or of all from the stage `score` on

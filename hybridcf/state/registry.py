@@ -53,9 +53,9 @@ class Registry:
         self.available_until: Doubles = np.zeros(0)
         self.earliest_end = np.inf  # Nothing has expired before this time, so lists need not look.
         self.embeddings = Embeddings()
-        # By index and name: the time of the update that set or removed an attribute since they were last sent whole.
+        # By slot and name: the time of the update that set or removed an attribute since they were last sent whole.
         self.updated_at: dict[int, dict[str, float]] = {}
-        # By field and index: the time of the value that is held, or `NEVER`.
+        # By field and slot: the time of the value that is held, or `NEVER`.
         self.set_at: dict[str, Doubles] = {name: np.zeros(0) for name in FIELDS}
         # When the attributes last differed from those before them. The attribute index orders entities by it.
         self.described_at: Doubles = np.zeros(0)
@@ -69,6 +69,10 @@ class Registry:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def n_free(self) -> int:
+        return len(self._free)
 
     def slot_of(self, index: int) -> int:
         """The slot of the id that has this public index, or -1."""
@@ -95,11 +99,11 @@ class Registry:
         return {index: entity_id for index, entity_id in ids if entity_id is not None}
 
     def find(self, ids: Sequence[str]) -> Indices:
-        """Each id's index, or -1."""
+        """Each id's slot, or -1."""
         return np.fromiter(map(self.index.get, ids, repeat(-1)), np.int32, len(ids))
 
     def find_or_add(self, ids: Sequence[str], times: Doubles) -> Indices:
-        """Each event's index, or -1 if an erasure blocks it. A blocked id is not kept."""
+        """Each event's slot, or -1 if an erasure blocks it. A blocked id is not kept."""
         found = self.find(ids)
         if self.marks.times and times.min(initial=np.inf) <= self.marks.latest:
             return self._find_or_add_unblocked(ids, times, found)
@@ -143,7 +147,7 @@ class Registry:
         self._enter({entity_id: idx})
 
     def holes(self) -> Bools:
-        """By index: whether it has no id."""
+        """By slot: whether it has no id."""
         holes = np.ones(len(self.ids), np.bool_)
         holes[np.fromiter(self.index.values(), np.int32)] = False
         return holes
@@ -205,7 +209,7 @@ class Registry:
         return replaced
 
     def take_rewritten(self) -> set[int]:
-        """The indices whose fields have been set or erased since the last call."""
+        """The slots whose fields have been set or erased since the last call."""
         rewritten, self._rewritten = self._rewritten, set()
         return rewritten
 

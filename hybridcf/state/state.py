@@ -55,7 +55,7 @@ class State:
         # Lists read the timeline. Until an interaction or a merge arrives it is the rating index, which saves a copy.
         self.timeline: EventIndex = self.ratings
         self.builder = TimelineBuilder(self.ratings, self.interactions, self.merges, self.kinds)
-        self.personal_weights: dict[int, Weights] = {}  # of the preference model, by user index
+        self.personal_weights: dict[int, Weights] = {}  # of the preference model, by user
         self.vectors = NO_VECTORS
         self.n_outdated = 0
         self.unstored = Unstored()
@@ -107,13 +107,13 @@ class State:
         return entities[best_positive(popularity, entities, self.registry(side).rank, count)]
 
     def present(self, side: Side) -> Bools:
-        """By index: whether it is in the timeline, or is registered and stands for nobody else."""
+        """By slot: whether it is in the timeline, or is registered and stands for nobody else."""
         registry = self.registry(side)
         is_registered = registry.registered[: len(registry)] & ~registry.merged_away[: len(registry)]
         return is_registered | (self.timeline.all_counts(side) > 0)
 
     def find(self, side: Side, entity_id: str) -> int:
-        """The index of one that is present, or -1."""
+        """The slot of one that is present, or -1."""
         registry = self.registry(side)
         idx = registry.index.get(entity_id, -1)
         return idx if idx >= 0 and (registry.registered[idx] or self.timeline.all_counts(side)[idx]) else -1
@@ -127,7 +127,7 @@ class State:
         return user is not None and self.items.index.get(item_id, -1) in self.ratings.by_user.row(user).others
 
     def sharing_an_item(self, items: Indices) -> Bools:
-        """By user index: whether their timeline has any of these items."""
+        """By user: whether their timeline has any of these items."""
         sharing = np.zeros(len(self.users), np.bool_)
         flag_entries(self.timeline.by_item.lists, np.unique(items), sharing)
         return sharing

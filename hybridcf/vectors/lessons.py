@@ -27,6 +27,7 @@ class Lessons(NamedTuple):
     choices: tuple[Indices, Indices]
     n_events: int  # of every kind and age
     n_asleep: Indices  # by item: the events that are no longer at hand
+    oldest_first: Indices  # all items, in an order that no restart changes
 
     @classmethod
     def of(cls, state: State, timeline: EventIndex, before: float = np.inf) -> "Lessons":
@@ -45,4 +46,5 @@ class Lessons(NamedTuple):
         pairs = state.users.rank[events.users] + state.items.public.of_slot[events.items]
         is_reserved = pairs % _ONE_RESERVED_IN == 0
         n_asleep = timeline.all_counts("item") - timeline.counts("item")
-        return cls(events.users, events.items, events.times, is_wanted, is_reserved, choices, n_events, n_asleep)
+        columns = events.users, events.items, events.times, is_wanted, is_reserved
+        return cls(*columns, choices, n_events, n_asleep, state.items.public.slots_in_order)

@@ -85,7 +85,7 @@ def renewed(old: VectorSet, lessons: Lessons, is_ordered: bool, budget: Budget, 
     counts = np.bincount(lessons.items[~lessons.is_reserved], minlength=len(lessons.n_asleep))
     known = old.vectors.items[old.vectors.items >= 0]
     counts[known] += lessons.n_asleep[known]  # What sleepers have taught stays.
-    items = np.argsort(-counts, kind="stable")[:MAX_ITEMS].astype(np.int32)
+    items = lessons.oldest_first[np.argsort(-counts[lessons.oldest_first], kind="stable")[:MAX_ITEMS]]
     items = items[counts[items] >= _MIN_EVENTS_AN_ITEM]
     rows = _row_of_item(items, len(counts))[lessons.items]
     taught = (rows >= 0) & ~lessons.is_reserved

@@ -136,8 +136,8 @@ class Room:
     def _give_back_slots(self, local: LocalState) -> None:
         """Arrays never shrink, and a new copy has only the slots that it needs."""
         users, items = local.engine.state.users, local.engine.state.items
-        n_held, n_slots = len(users.index) + len(items.index), len(users) + len(items)
+        n_held, n_free = len(users.index) + len(items.index), users.n_free + items.n_free
         is_quiet = time.monotonic() - self._busy_at >= _QUIET_S and not local.has_uncompacted_news
-        if is_quiet and n_slots - n_held > max(n_held, _SPARE_SLOTS):
+        if is_quiet and n_free > max(n_held, _SPARE_SLOTS):
             log.info("Most users and items in memory have gone. Loading the state again, to give their memory back.")
             self._replica.request_reload()

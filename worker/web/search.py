@@ -26,8 +26,9 @@ async def search_items(state: State, query: str, count: int, pacer: Pacer) -> tu
     matches = np.flatnonzero(found & state.present("item")[: len(found)])
     activity = state.timeline.counts("item")[matches].astype(np.float64)
     activity[matches == items.index.get(query.strip(), -1)] = np.inf
-    best = np.argpartition(-activity, count)[:count] if len(matches) > count else np.arange(len(matches))
-    return matches[best[np.lexsort((best, -activity[best]))]].tolist(), len(matches)
+    best = np.flatnonzero(activity >= np.partition(activity, -count)[-count]) if len(matches) > count else slice(None)
+    order = np.lexsort((items.public.of_slot[matches[best]], -activity[best]))
+    return matches[best][order[:count]].tolist(), len(matches)
 
 
 def _plain(text: str) -> str:

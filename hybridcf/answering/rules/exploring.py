@@ -36,29 +36,29 @@ def exploration(state: State, request: Request, allowed: Bools, candidates: Indi
     seed = zlib.crc32(f"{now // _SECONDS_A_DRAW} {' '.join(map(str, ids))}".encode())
     # A draw would search the whole catalogue for the few that are to be reranked, and end with all of them.
     is_all = request.kind == "rerank" and len(candidates) <= N_NEWEST + N_DRAWN
-    items = candidates if is_all else _drawn(allowed, seed)
+    items = candidates if is_all else _drawn(state.items.public.slots_in_order, allowed, seed)
     turns = _turns(items, state.timeline.all_counts("item"), state.impressions.n_by_item, state.items.rank, seed)
     # A share that is less than one place of a page goes to some lists and not to others, and never to the first place.
     return Exploration(items, turns, request.explore, (1 - request.explore) * seed / 2**_HASH_BITS)
 
 
 @kernel
-def _drawn(allowed: Bools, seed: int) -> Indices:
+def _drawn(oldest_first: Indices, allowed: Bools, seed: int) -> Indices:
     """The newest allowed items, and some of the others."""
     items, count = np.empty(N_NEWEST + N_DRAWN, np.int32), 0
-    n_older = len(allowed)
+    n_older = len(oldest_first)
     while n_older and count < N_NEWEST:
         n_older -= 1
-        items[count] = n_older
-        count += allowed[n_older]
+        items[count] = oldest_first[n_older]
+        count += allowed[items[count]]
     if n_older:
-        item, step = seed % n_older, _PRIME % n_older
+        place, step = seed % n_older, _PRIME % n_older
         for _ in range(n_older):
-            items[count] = item
-            count += allowed[item]
+            items[count] = oldest_first[place]
+            count += allowed[items[count]]
             if count == len(items):
                 break
-            item += step if item + step < n_older else step - n_older
+            place += step if place + step < n_older else step - n_older
     return items[:count]
 
 

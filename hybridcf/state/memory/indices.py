@@ -26,6 +26,15 @@ class PublicIndices:
         self.n_given_up = 0
         self._listed = self.lookup = Lookup(self.of_slot, self.of_slot)
         self._n_struck = 0
+        self._in_order: Indices | None = None
+
+    @property
+    def slots_in_order(self) -> Indices:
+        """The slots that have an index, in the order in which their ids came, on which all workers agree."""
+        if self._in_order is None:
+            slots = self.lookup.slots
+            self._in_order = slots[slots >= 0] if self._n_struck else slots
+        return self._in_order
 
     def give(self, slots: Indices, indices: Indices | None = None) -> None:
         """Give these slots the next indices, or stored ones that ascend from the latest."""
@@ -43,12 +52,14 @@ class PublicIndices:
         listed = self._listed = Lookup(grown(self._listed.indices, stop), grown(self._listed.slots, stop))
         listed.indices[start:stop], listed.slots[start:stop] = indices, slots
         self.lookup = Lookup(listed.indices[:stop], listed.slots[:stop])
+        self._in_order = None
 
     def give_up(self, slots: Indices) -> None:
         indices, listed_slots = self.lookup
         listed_slots[indices.searchsorted(self.of_slot[slots])] = -1
         self.n_given_up += len(slots)
         self._n_struck += len(slots)
+        self._in_order = None
         if 2 * self._n_struck > len(indices):
             self._listed = self.lookup = Lookup(indices[listed_slots >= 0], listed_slots[listed_slots >= 0])
             self._n_struck = 0

@@ -79,3 +79,30 @@ def test_an_erased_items_record_and_row_leave_the_store(turned_over):
     tables = turned_over.compact().saved.tables
     assert sorted(tables["items"]) == [b"1", b"2"]
     assert b"0" not in tables["item-rows"]
+
+
+def test_the_newest_item_is_explored_whatever_its_slot_and_all_workers_agree():
+    engine, old = Sleepy(), [f"old{k}" for k in range(2000)]
+    engine.track_many([f"u{k % 100}" for k in range(6000)], old * 3, "view", range(6000))
+    for item_id in old[:20]:
+        engine.erase_item(item_id, 7000)
+    engine.register_item("new", {}, timestamp=7001)
+
+    def lists(engine):
+        return [[entry.item_id for entry in engine.recommend(user, explore=0.3, timestamp=8000)] for user in READERS]
+
+    assert all("new" in listed for listed in lists(engine))
+    assert lists(engine.restarted()) == lists(engine)
+
+
+def test_a_new_item_does_not_inherit_how_often_the_erased_one_was_bought_again():
+    engine, week = Sleepy(), 7 * 86_400
+
+    def ranked():
+        return engine.recommend("u0", seen="include", goal="purchase", explain=True, timestamp=30 * week)
+
+    engine.track_many(READERS[:4] * 2, ["milk"] * 8, "purchase", [week * k for k in range(1, 9)])
+    assert ranked()[0].because.signals["rebought"] > 0
+    engine.erase_item("milk", 9 * week)
+    engine.track_many(READERS, ["sofa"] * 8, "purchase", [week * k for k in range(10, 18)])
+    assert not ranked()[0].because.signals.get("rebought")

@@ -34,7 +34,7 @@ class RankingHead:
         self._state, self._rows = state, rows
         self._tally = empty_tally(0, 0)
         self._rhythms = Rhythms(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros(0, np.float32))
-        self._n_moves = 0
+        self._moves = 0, 0
 
     def signals(
         self,
@@ -65,8 +65,9 @@ class RankingHead:
         if n_users > len(self._tally.slot_of_user) or n_items > len(self._tally.slot_of_item):
             self._tally = empty_tally(n_users * 3 // 2, n_items * 3 // 2)
             self._rhythms = Rhythms(*(grown(array, n_items * 3 // 2, -1) for array in self._rhythms))  # type: ignore[arg-type]
-        if index.n_moves != self._n_moves:  # Buyers have fallen asleep or woken.
-            self._n_moves = index.n_moves
+        # The counts of changes do not show that buyers have slept or woken, or that a slot has gone to another item.
+        if (moves := (index.n_moves, state.items.public.n_given_up)) != self._moves:
+            self._moves = moves
             self._rhythms.counted_at[:] = -1
         _, corated, sequences = self._rows.tables()
         low, high = state.taste_range
