@@ -7,7 +7,7 @@ processes read the engine's memory as it was at the fork, and nothing is copied 
 import multiprocessing
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
@@ -22,18 +22,28 @@ _inherited: dict[str, Callable[[Any], Any]] = {}  # It is filled only in the chi
 
 
 def in_parallel(
-    work: Callable[[Part], Result], parts: Sequence[Part], lock: AbstractContextManager[Any], n_processes: int | None
-) -> Iterator[Result]:
-    """The results, in order. What `work` changes may be lost. It forks under `lock`, so no child sees half a change."""
-    # The first part loads the kernels and fills the caches, which the children then inherit.
-    yield from map(work, parts[:1])
+    work: Callable[[Part], Result],
+    parts: Sequence[Part],
+    lock: AbstractContextManager[Any],
+    n_processes: int | None,
+    niceness: int = 0,
+) -> Generator[Result, None, None]:
+    """The results, in order. Once the first is taken, children work on the others whether or not those are.
+
+    What `work` changes may be lost. It forks under `lock`, so no child sees half a change.
+    """
     if (n_children := min(n_usable_processes(n_processes), len(parts) // _LEAST_PARTS_EACH)) < 2:
-        yield from map(work, parts[1:])
+        yield from map(work, parts)
         return
-    with ProcessPoolExecutor(n_children, multiprocessing.get_context("fork"), _inherit, (work,)) as children:
+    first = work(parts[0])  # It loads the kernels and fills the caches, which the children then inherit.
+    children = ProcessPoolExecutor(n_children, multiprocessing.get_context("fork"), _inherit, (work, niceness))
+    try:
         with lock:
-            results = children.map(_run, parts[1:])
-        yield from results
+            others = children.map(_run, parts[1:])
+        yield first
+        yield from others
+    finally:
+        children.shutdown(cancel_futures=True)
 
 
 def n_usable_processes(n_processes: int | None = None) -> int:
@@ -43,7 +53,8 @@ def n_usable_processes(n_processes: int | None = None) -> int:
     return n_processes or min(len(os.sched_getaffinity(0)), MOST_PROCESSES)
 
 
-def _inherit(work: Callable[[Any], Any]) -> None:
+def _inherit(work: Callable[[Any], Any], niceness: int) -> None:
+    os.nice(niceness)
     _inherited["work"] = work
 
 

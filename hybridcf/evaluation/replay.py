@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from hybridcf.evaluation.baselines import BASELINES, Baselines
 from hybridcf.evaluation.intervals import coverage_estimate, mean_estimate, sameness_estimate
 from hybridcf.evaluation.questions import ESTABLISHED_FROM, Places, Questions
 from hybridcf.evaluation.results import GROUPS, Evaluation, Group, Scores
-from hybridcf.evaluation.stream import Answers, Step, Stream
-from hybridcf.evaluation.systems import Models, System
+from hybridcf.evaluation.stream import Answers, Step, Stream, steps_of
+from hybridcf.evaluation.systems import System, model_systems
 from hybridcf.messages.values import liked_from
 
 LEARNT_FIRST = 0.8
@@ -48,19 +49,25 @@ def evaluate(
     if len(data) < MIN_EVENTS:
         what = "ratings" if data.events is None else "events"
         raise EvaluationError(f"A replay needs at least {MIN_EVENTS} {what}, and the files hold {len(data)}.")
-    systems = [Models(data, seed=seed), Baselines()] if systems is None else systems
+    systems = [*model_systems(data, seed=seed), Baselines()] if systems is None else systems
     start = int(LEARNT_FIRST * len(data))
     questions = Questions(data, start, n_cases, seed)
-    for system in systems:
-        on_progress("Learning", 0, None)
-        system.learn(data.take(slice(start)))
-        on_progress("Tuning", 0, None)
-        system.tune()
-    stream = Stream(data, systems, questions, start, LIST_LENGTH)
+    steps = steps_of(questions, start)
     replay = _Replay(data, questions, [name for system in systems for name in system.names])
-    for n_done, (step, answers) in enumerate(zip(stream.steps, stream.answers(n_processes), strict=True)):
-        on_progress("Replaying", n_done, len(stream.steps))
-        replay.note(step, answers)
+    with ExitStack() as running:
+        streams: list[Iterator[Answers]] = []
+        # The first system is usually the slowest to tune. It goes last, while children replay the others.
+        for system in reversed(systems):
+            on_progress("Learning", 0, None)
+            system.learn(data.take(slice(start)))
+            on_progress("Tuning", 0, None)
+            system.tune()
+            stream = Stream(data, system, questions, start, LIST_LENGTH)
+            streams.insert(0, running.enter_context(stream.answers(n_processes)))
+        for n_done, (step, *by_system) in enumerate(zip(steps, *streams, strict=True)):
+            on_progress("Replaying", n_done, len(steps))
+            for answers in by_system:
+                replay.note(step, answers)
     n_ratings = int(data.is_rating().sum())
     return Evaluation(
         name=data.name,

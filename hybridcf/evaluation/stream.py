@@ -1,7 +1,7 @@
-"""Streams the later events through the systems, and puts each question at its moment."""
+"""Streams the later events through a system, and puts each question at its moment."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 from itertools import chain
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ Answers = dict[str, float | list[str]]  # a prediction or a list, by the name th
 
 _RATING = "rating"
 _STEPS_IN_PART = 100
+_NICENESS = 10
 
 
 class Step(NamedTuple):
@@ -24,49 +25,51 @@ class Step(NamedTuple):
     question: str
 
 
-class Stream:
-    """The systems have learnt the events before `start`."""
+def steps_of(questions: Questions, start: int) -> list[Step]:
+    lists = [
+        Step(start if question.is_asked_at_start else place, place, name)
+        for name, question in questions.lists.items()
+        for place in question.right
+    ]
+    predicted = np.unique(np.concatenate(list(questions.predicted.values())))
+    return sorted(lists + [Step(place, place, _RATING) for place in predicted.tolist()])
 
-    def __init__(
-        self, data: Dataset, systems: Sequence[System], questions: Questions, start: int, list_length: int
-    ) -> None:
+
+class Stream:
+    """The system has learnt the events before `start`."""
+
+    def __init__(self, data: Dataset, system: System, questions: Questions, start: int, list_length: int) -> None:
         self._data = data
-        self._systems = systems
+        self._system = system
         self._questions = questions
         self._list_length = list_length
         self._n_learnt = start
         self._n_passed = 0
-        lists = [
-            Step(start if question.is_asked_at_start else place, place, name)
-            for name, question in questions.lists.items()
-            for place in question.right
-        ]
-        predicted = np.unique(np.concatenate(list(questions.predicted.values())))
-        self.steps = sorted(lists + [Step(place, place, _RATING) for place in predicted.tolist()])
+        self._steps = steps_of(questions, start)
 
-    def answers(self, n_processes: int | None) -> Iterator[Answers]:
-        """Those of each step, in order."""
-        starts = range(0, len(self.steps), _STEPS_IN_PART)
-        return chain.from_iterable(in_parallel(self._answer_part, starts, nullcontext(), n_processes))
+    @contextmanager
+    def answers(self, n_processes: int | None) -> Iterator[Iterator[Answers]]:
+        """Those of each step, in order. Any children start at once, on the cores that the caller leaves free."""
+        starts = range(0, len(self._steps), _STEPS_IN_PART)
+        with closing(in_parallel(self._answer_part, starts, nullcontext(), n_processes, _NICENESS)) as parts:
+            yield chain(next(parts, ()), chain.from_iterable(parts))
 
     def _answer_part(self, first: int) -> list[Answers]:
         """A process gets its parts in order. It learns in the same batches through those that others answer."""
-        for step in self.steps[self._n_passed : first]:
+        for step in self._steps[self._n_passed : first]:
             self._learn_until(step.n_known)
         self._n_passed = first + _STEPS_IN_PART
         answers = []
-        for step in self.steps[first : self._n_passed]:
+        for step in self._steps[first : self._n_passed]:
             self._learn_until(step.n_known)
             ask = self._predictions if step.question == _RATING else self._lists
-            answers.append({name: answer for system in self._systems for name, answer in ask(system, step).items()})
+            answers.append(ask(self._system, step))
         return answers
 
     def _learn_until(self, n_known: int) -> None:
         if n_known > self._n_learnt:
-            since = self._data.take(slice(self._n_learnt, n_known))
+            self._system.learn(self._data.take(slice(self._n_learnt, n_known)))
             self._n_learnt = n_known
-            for system in self._systems:
-                system.learn(since)
 
     def _predictions(self, system: System, step: Step) -> Answers:
         case = self._data.user_ids[step.place], self._data.item_ids[step.place], float(self._data.times[step.place])

@@ -1,6 +1,7 @@
 """What a replay can measure: our models, or anything else with the same verbs."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -9,6 +10,7 @@ from hybridcf.changes import InteractionBatch, RatingBatch
 from hybridcf.changes.interactions import hash_event_id
 from hybridcf.dataset import Dataset
 from hybridcf.engine import Engine
+from hybridcf.models import MODELS
 from hybridcf.recommender import Recommender
 
 
@@ -52,11 +54,8 @@ class Models:
 
     def __init__(self, data: Dataset, names: Sequence[str] = (), *, seed: int = 0, tuned: bool = True) -> None:
         self.engine = self.engine_type(rating_range=data.rating_range, seed=seed, events=data.declared)
-        asked = list(dict.fromkeys(names or self.engine.models))
-        need_ratings = [name for name, model in self.engine.models.items() if not model.READS_INTERACTIONS]
-        is_unrated = data.events is not None and not data.is_rating().any()
-        self.left_out = [name for name in asked if is_unrated and name in need_ratings]
-        self.names: Sequence[str] = [name for name in asked if name not in self.left_out]
+        self.left_out = left_out(data, names)
+        self.names: Sequence[str] = [name for name in dict.fromkeys(names or MODELS) if name not in self.left_out]
         self.any_names = self.names
         self._tuned = tuned
         for user_id, attributes in data.users.items():
@@ -81,6 +80,19 @@ class Models:
 
     def predict(self, name: str, user_id: str, item_id: str, now: float) -> float | None:
         return self.engine.predict(user_id, item_id, timestamp=now, model=name)
+
+
+def left_out(data: Dataset, names: Sequence[str] = ()) -> list[str]:
+    """Those of these models, or of all, that need ratings which the data lacks."""
+    is_unrated = data.events is not None and not data.is_rating().any()
+    return [name for name in dict.fromkeys(names or MODELS) if is_unrated and not MODELS[name].READS_INTERACTIONS]
+
+
+def model_systems(data: Dataset, names: Sequence[str] = (), *, seed: int = 0) -> list[Models]:
+    """These models, or all. One that trains vectors is a system of its own, so that no other waits for them."""
+    unusable = left_out(data, names)
+    usable = [name for name in dict.fromkeys(names or MODELS) if name not in unusable]
+    return [Models(data, list(own), seed=seed) for _, own in groupby(usable, lambda name: MODELS[name].READS_VECTORS)]
 
 
 def teach(engine: Engine, data: Dataset) -> None:

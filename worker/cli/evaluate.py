@@ -38,7 +38,8 @@ def evaluate_files(
     """Replay files in time order, and compare the models with simple baselines. Needs no running system."""
     import msgspec
 
-    from hybridcf.evaluation import Baselines, Models, evaluate, presentation
+    from hybridcf.evaluation import Baselines, evaluate, presentation
+    from hybridcf.evaluation.systems import left_out, model_systems
     from hybridcf.files import Report, load_dataset
     from hybridcf.messages.requests import MODEL_NAMES
 
@@ -52,17 +53,16 @@ def evaluate_files(
     report = Report()
     data = load_dataset(paths, dataclasses.replace(options, events=settings.event_names.declared), report)
     print_report(report)
-    models = Models(data, model or (), seed=seed)
-    if not models.names:
+    if not (models := model_systems(data, model or (), seed=seed)):
         raise HybridcfError("The files hold no ratings, and only --model adaptive learns from interactions.")
-    if models.left_out:
-        print(f"Left out {' and '.join(models.left_out)}: the files hold no ratings to go on.", file=sys.stderr)
+    if unusable := left_out(data, model or ()):
+        print(f"Left out {' and '.join(unusable)}: the files hold no ratings to go on.", file=sys.stderr)
     out.mkdir(parents=True, exist_ok=True)
     with progress_bars() as bars:
         task = bars.add_task("Starting", total=None)
         result = evaluate(
             data,
-            [models, Baselines()],
+            [*models, Baselines()],
             n_cases=cases,
             seed=seed,
             n_processes=None,

@@ -21,6 +21,15 @@ def test_children_take_all_but_the_first_part_unless_the_job_is_small():
     assert not multiprocessing.active_children()
 
 
+def test_children_go_on_while_the_caller_does_not_read_and_stop_when_it_leaves():
+    done = multiprocessing.get_context("fork").SimpleQueue()
+    results = in_parallel(done.put, range(8), threading.RLock(), 2)
+    next(results)
+    assert sorted(done.get() for _ in range(8)) == list(range(8))
+    results.close()
+    assert not multiprocessing.active_children()
+
+
 def test_a_pools_worker_does_it_all_itself():
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply(is_done_here) == [True] * 8
