@@ -1,5 +1,7 @@
 """`hybridcf compile`: pay for numba's compiling at install time, not at a worker's start."""
 
+import os
+
 from worker.cli.frame import command
 
 
@@ -14,4 +16,5 @@ def compile_kernels() -> None:
     print(
         "The kernels for events and lists are compiled. Those for tuning and the published models follow.", flush=True
     )
+    os.nice(kernels.NICENESS_FOR_LATER)
     kernels.load(reversed(LATER))

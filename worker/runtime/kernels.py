@@ -17,7 +17,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from hybridcf.warm_up import LATER, PUBLISHED_MODELS, SERVING, warm_up
 
-_NICENESS_FOR_LATER = 10  # The worker is serving by then.
+NICENESS_FOR_LATER = 10  # The worker is serving by then.
 # The compiler makes millions of objects. At Python's default of 700, collections take a tenth of its time.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
@@ -119,10 +119,10 @@ def _exit_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if _parts := sys.argv[1:]:
-        os.nice(_NICENESS_FOR_LATER)
+        os.nice(NICENESS_FOR_LATER)
         _warm_up_all(_parts)
         sys.exit()
     _parents_first, *others = SERVING
     _warm_up_all(reversed(others))
-    os.nice(_NICENESS_FOR_LATER)
+    os.nice(NICENESS_FOR_LATER)
     _warm_up_all(LATER)
