@@ -7,7 +7,6 @@ source, and the user's cache. Loading runs code, so a folder that other users ca
 
 import contextlib
 import fcntl
-import functools
 import os
 import stat
 import warnings
@@ -15,8 +14,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from llvmlite.binding import parse_assembly, parse_bitcode  # type: ignore[import-untyped]
+from llvmlite.binding import parse_assembly  # type: ignore[import-untyped]
 from numba.core import caching, config
+from numba.core.environment import Environment
+from numba.core.runtime.nrt import rtsys
+
+from hybridcf.kernels.callees import ForLinking
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -72,19 +75,25 @@ class _BesideTheSource(caching.InTreeCacheLocator):
         """The folder need not be writable."""
 
 
+def _without_module(environment: Any) -> Any:
+    """Loading an environment imports its module, and numba's own bring SciPy. Machine code reads no globals."""
+    bare: Any = Environment({"__name__": "builtins"})
+    bare.env_name, bare.consts[:] = environment.env_name, environment.consts
+    return bare
+
+
 class _Serialiser(caching.CompileResultCacheImpl):
     _locator_classes = [_BesideTheSource]  # noqa: RUF012
 
-    def rebuild(self, target_context: Any, payload: Any) -> Any:
-        """numba would parse a kernel's bitcode, which takes time and much room. Only compiling a caller needs it."""
-        (name, kind, (machine_code, bitcode)), descriptor, *rest = payload
+    def reduce(self, compiled: Any) -> Any:
+        """numba keeps a kernel's bitcode, which takes time and much room to load. Only a callee's is ever linked."""
+        whole = super().reduce(compiled)  # type: ignore[no-untyped-call]
+        if isinstance(compiled.library, ForLinking):
+            return whole
+        (name, kind, (machine_code, _)), descriptor, *rest, environments = whole
         # All that a load looks for in the bitcode is the name of the entry from Python.
         entry = parse_assembly(f'define void @"{descriptor.llvm_cpython_wrapper_name}"() {{ ret void }}').as_bitcode()
-        lighter = (name, kind, (machine_code, entry)), descriptor, *rest
-        compiled = super().rebuild(target_context, lighter)  # type: ignore[no-untyped-call]
-        compiled.library._shared_module = None
-        compiled.library._get_module_for_linking = functools.cache(lambda: parse_bitcode(bitcode))
-        return compiled
+        return (name, kind, (machine_code, entry)), descriptor, *rest, tuple(map(_without_module, environments))
 
 
 class KernelCache(caching.FunctionCache):
@@ -103,3 +112,8 @@ class KernelCache(caching.FunctionCache):
         name = self._impl.filename_base + ("-checked" if vars(config)["BOUNDSCHECK"] else "")
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file: Any = _KernelFiles([Path(folder).resolve() for folder in folders], name, stamp)
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """numba would first set up its whole compiler. Machine code needs only its runtime."""
+        rtsys.initialize(target_context)
+        return self._load_overload(signature, target_context)  # type: ignore[no-untyped-call]

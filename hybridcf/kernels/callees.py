@@ -17,7 +17,7 @@ from numba.core.compiler import Compiler
 _ENVIRONMENT = "_ZN08NumbaEnv"  # how the name begins of the variable in which numba keeps a function's Python objects
 
 
-class _ForLinking(JITCodeLibrary):
+class ForLinking(JITCodeLibrary):
     """Its machine code holds only the variables that numba sets when it loads a function."""
 
     _final_module: Any
@@ -32,7 +32,7 @@ class _ForLinking(JITCodeLibrary):
 
 class _CalleeCompiler(Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        library: Any = _ForLinking(self.state.targetctx.codegen(), function.__qualname__)  # type: ignore[no-untyped-call]
+        library: Any = ForLinking(self.state.targetctx.codegen(), function.__qualname__)  # type: ignore[no-untyped-call]
         library.enable_object_caching()
         self.state.library = library
         return super().compile_extra(function)  # type: ignore[no-untyped-call]

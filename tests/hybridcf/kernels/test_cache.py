@@ -85,3 +85,25 @@ def test_code_without_bounds_checks_does_not_pass_for_code_with_them(site):
     assert run(site, HOME=str(site)) == ("compiled", "")
     assert run(site, HOME=str(site), NUMBA_BOUNDSCHECK="1") == ("out of bounds", "")
     assert run(site, HOME=str(site)) == ("loaded", "")
+
+
+SEARCH_AND_COPY = """
+import sys
+import numpy as np
+from hybridcf.kernels.compile import kernel
+
+@kernel
+def copy_up_to(values, limit, into):
+    into[:] = values[: np.searchsorted(values, limit)]
+
+try:
+    copy_up_to(np.arange(5.0), 3.0, np.zeros(2))
+except ValueError as error:
+    print("cannot assign slice" in str(error), "scipy.linalg" in sys.modules)
+"""
+
+
+def test_a_loaded_kernel_raises_its_own_errors_and_imports_no_scipy(site):
+    (site / "program.py").write_text(SEARCH_AND_COPY)
+    assert run(site, HOME=str(site)) == ("True True", "")
+    assert run(site, HOME=str(site)) == ("True False", "")
