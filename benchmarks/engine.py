@@ -81,7 +81,7 @@ def events(engine: Recommender, data: Dataset) -> dict[str, Work]:
         f"track_many, {BATCH} views": lambda k: engine.track_many(*pairs(k + BATCH), "view"),
         "register_user": lambda k: engine.register_user(f"new{k}", data.users[users[k]]),
         "register_item": lambda k: engine.register_item(f"new{k}", data.items[items[k]].attributes),
-        "register_item, an update": lambda k: engine.register_item(items[k], update={"stock": k % 7}),
+        "register_item, an update": lambda k: engine.register_item(items[k], update={"year": 1950 + k % 70}),
         "merge_user": lambda k: engine.merge_user(users[k], users[k + 1800]),
         "erase_user": lambda k: engine.erase_user(users[k]),
         "erase_item": lambda k: engine.erase_item(items[k]),

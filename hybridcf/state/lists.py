@@ -380,11 +380,15 @@ def _remove(lists: Lists, rows: Indices, others: Indices, times: Doubles, kinds:
         while last < len(rows) and rows[last] == row:
             last += 1
         end = start[row] + length[row]
-        kept = first_at(time, start[row], end, times[first])
+        kept, n_to_go = first_at(time, start[row], end, times[first]), last - first
         for place in range(kept, end):
             while first < last and times[first] < time[place]:
                 first += 1
-            if first < last and times[first] == time[place]:
+            if first == last or n_to_go == 0:
+                _copy(lists, place, lists, kept, end - place)
+                kept += end - place
+                break
+            if times[first] == time[place]:
                 low, high = first, last
                 while low < high:
                     middle = (low + high) >> 1
@@ -399,6 +403,7 @@ def _remove(lists: Lists, rows: Indices, others: Indices, times: Doubles, kinds:
                     kind[place],
                 ):
                     taken[low] += 1
+                    n_to_go -= 1
                     total[row] -= value[place]
                     continue
             other[kept], value[kept], time[kept], kind[kept] = other[place], value[place], time[place], kind[place]

@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +52,16 @@ def _columns(rows: Sequence[tuple[float, ...]], kinds: str) -> list[NDArray[Any]
 
 
 _NO_DESCRIPTION = Description(*_columns([], "i4,f4,i4,f8"))
+
+
+# The entries of one attribute of one entity, each as ((entity, name, time), token).
+_Run = tuple[tuple[tuple[int, int, float], int], ...]
+
+
+def _missing_from(others: list[_Run], runs: list[_Run]) -> Bools:
+    """For each entry of the runs: whether its run is none of the others."""
+    known = set(others)
+    return np.array([run not in known for run in runs], np.bool_).repeat(list(map(len, runs)))
 
 
 def _canonical(value: Scalar) -> tuple[bool, Scalar]:
@@ -142,11 +154,6 @@ class AttributeIndex:
         changed = np.fromiter(changes, np.int32)
         self._n_described -= int(np.count_nonzero(self._of_entity.lists.length[changed]))
         old_entities, old_tokens, _, old_times, _ = self._of_entity.entries(changed)
-        old_names = self._name[old_tokens]
-        self._of_entity.remove(old_entities, old_tokens, old_times)
-        self._holders.remove(old_tokens, old_entities, old_times)
-        self._carriers.remove(old_names, old_entities, old_times)
-
         entries = [
             (entity, self._intern(name, value), len(values) ** -0.5, time)
             for entity, (attributes, time) in changes.items()
@@ -154,12 +161,22 @@ class AttributeIndex:
             for value in values
         ]
         entities, tokens, weights, times = _columns(entries, "i4,i4,f4,f8")
-        names = self._name[tokens]
+        self._of_entity.remove(old_entities, old_tokens, old_times)
+        self._of_entity.insert(entities, tokens, weights, times)
+
+        # The other two tables have rows as long as the catalogue, so an attribute that stays as it was is left there.
+        if len(old_tokens):
+            old_runs, runs = self._runs(old_entities, old_tokens, old_times), self._runs(entities, tokens, times)
+            goes, comes = _missing_from(runs, old_runs), _missing_from(old_runs, runs)
+            old_entities, old_tokens, old_times = old_entities[goes], old_tokens[goes], old_times[goes]
+            entities, tokens, weights, times = entities[comes], tokens[comes], weights[comes], times[comes]
+        old_names, names = self._name[old_tokens], self._name[tokens]
         self._holders.hold_rows(len(self.values))
         self._carriers.hold_rows(len(self.names))
         self._spread = grown(self._spread, len(self.names))
-        self._of_entity.insert(entities, tokens, weights, times)
+        self._holders.remove(old_tokens, old_entities, old_times)
         self._holders.insert(tokens, entities, weights, times, rank)
+        self._carriers.remove(old_names, old_entities, old_times)
         self._carriers.insert(names, entities, self._number[tokens].astype(np.float32), times, rank)
 
         for name in {*old_names.tolist(), *names.tolist()}:
@@ -172,6 +189,11 @@ class AttributeIndex:
         self._drop_unused_names()
         self.version += 1
         self.tokens = self._current_tokens()
+
+    def _runs(self, entities: Indices, tokens: Indices, times: Doubles) -> list[_Run]:
+        attributes = zip(entities.tolist(), self._name[tokens].tolist(), times.tolist(), strict=True)
+        by_attribute = groupby(zip(attributes, tokens.tolist(), strict=True), key=itemgetter(0))
+        return [tuple(run) for _, run in by_attribute]
 
     def _drop_unused_names(self) -> None:
         """Number the names in use afresh, because every profile and list works through an array of all names."""
