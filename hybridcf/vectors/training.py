@@ -16,7 +16,7 @@ from hybridcf.messages.rounds import VectorPart
 from hybridcf.state.vectors import Layers, Vectors
 from hybridcf.tuning.window import TuningWindow
 from hybridcf.vectors.examples import Timelines
-from hybridcf.vectors.factors import factors_of
+from hybridcf.vectors.factors import factors_of_choice, factors_of_liking
 from hybridcf.vectors.judging import loses
 from hybridcf.vectors.learner import BATCH, Learner
 from hybridcf.vectors.lessons import Lessons
@@ -81,7 +81,6 @@ def renewed(old: VectorSet, lessons: Lessons, is_ordered: bool, budget: Budget, 
     """A set that has gone on from `old`, or `old` itself if too little is new or the result loses to it."""
     deadline = time.process_time() + budget.seconds
     n_new = max(lessons.n_events - old.n_events, int(np.count_nonzero(lessons.times >= old.seen_before)))
-    choosers, chosen = lessons.choices
     counts = np.bincount(lessons.items[~lessons.is_reserved], minlength=len(lessons.n_asleep))
     known = old.vectors.items[old.vectors.items >= 0]
     counts[known] += lessons.n_asleep[known]  # What sleepers have taught stays.
@@ -112,13 +111,22 @@ def renewed(old: VectorSet, lessons: Lessons, is_ordered: bool, budget: Budget, 
     order, clusters = clustered(table, popularity, rng)
     items = items[order]
     row_of_item = _row_of_item(items, len(counts))
-    has_row = row_of_item[chosen] >= 0
-    factors = factors_of(choosers[has_row], row_of_item[chosen[has_row]], len(items), rng)
+    factors = _factors(lessons, row_of_item, len(items), rng)
     vectors = Vectors(row_of_item, items, table[order], factors, np.log(popularity[order]), layers, clusters)
     if len(old) and loses(vectors, old.vectors, lessons, is_ordered, rng):
         return old
     seen_before = max(old.seen_before, float(np.nextafter(lessons.times.max(), np.inf)))
     return VectorSet(vectors, squares[order], old.version + 1, seen_before, lessons.n_events)
+
+
+def _factors(lessons: Lessons, row_of_item: Indices, n_rows: int, rng: np.random.Generator) -> Floats:
+    def with_rows(users: Indices, items: Indices) -> tuple[Indices, Indices]:
+        rows = row_of_item[items]
+        return users[rows >= 0], rows[rows >= 0]
+
+    choices = with_rows(*lessons.choices)
+    likes = with_rows(lessons.users[lessons.is_wanted], lessons.items[lessons.is_wanted])
+    return np.hstack([factors_of_choice(*choices, n_rows, rng), factors_of_liking(*likes, n_rows, rng)])
 
 
 def _start_from(old: VectorSet, items: Indices, rng: np.random.Generator) -> tuple[Floats, Floats, Layers]:

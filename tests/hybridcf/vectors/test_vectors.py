@@ -103,7 +103,7 @@ def test_they_add_candidates(engine):
         assert f"b{group}-0" in [entry.item_id for entry in listed]
 
 
-@pytest.mark.parametrize("signal", ["learnt_next", "latent"])
+@pytest.mark.parametrize("signal", ["learnt_next", "latent", "appeal"])
 def test_a_disliked_item_attracts_nothing_and_a_signal_stands_alone(engine, signal):
     by_vectors_alone(engine, signal)
 

@@ -18,7 +18,7 @@ from hybridcf.vectors.network import dot
 _LINKED_SIGNALS = {
     "near": ("path_next", "path_around", "rated_after", "rated_before", "near_last", "near_in_session", "basket"),
     "near_liked": ("near_liked",),
-    "learnt": ("learnt_next", "learnt_later", "latent"),
+    "learnt": ("learnt_next", "learnt_later", "latent", "appeal"),
     "overlap": ("corated",),
     "itself": tuple(signal.name for signal in SIGNALS if signal.of_seen),
     "agreement": ("agreement",),

@@ -8,9 +8,11 @@ from hybridcf.kernels.compile import Doubles, Floats, kernel
 from hybridcf.messages.rounds import Weights
 from hybridcf.models.adaptive.ranking.genes import AGAIN, NEW, gene_matrix, genes_in, questions_in
 from hybridcf.models.adaptive.ranking.network import NO_NETWORK, Network, network_in
-from hybridcf.models.adaptive.ranking.signals import ROW
+from hybridcf.models.adaptive.ranking.signals import SIGNALS
 from hybridcf.models.adaptive.ranking.situation import CONTEXTS
 from hybridcf.state.event_kinds import EventKinds
+
+_OF_VECTORS = [signal.source == "vectors" for signal in SIGNALS]
 
 
 class Formula(NamedTuple):
@@ -31,7 +33,7 @@ class Formula(NamedTuple):
 
     @property
     def reads_vectors(self) -> bool:
-        return bool(self.matrix[:, [ROW.learnt_next, ROW.learnt_later, ROW.latent]].any())
+        return bool(self.matrix[:, _OF_VECTORS].any())
 
     def scores(self, table: Floats, situation: Doubles) -> Doubles:
         """`table` is [signal, item]."""

@@ -83,6 +83,7 @@ SIGNALS = (
     Signal("learnt_next", "vectors", NONE, 0.0, "It often comes next after a history like the user's"),
     Signal("learnt_later", "vectors", NONE, 0.0, "It suits the taste that the user's history shows"),
     Signal("latent", "vectors", NONE, 0.0, "It is chosen by people whose whole history is like the user's"),
+    Signal("appeal", "vectors", LOG, 0.0, "It is a favourite of people who like what the user has liked over time"),
     Signal("shown", "fatigue", NONE, 0.0, "The user has been shown it"),
     Signal("shown_lately", "fatigue", NONE, 0.0, "The user has just been shown it"),
     Signal("ignored", "fatigue", NONE, -2.0, "The user has skipped it, or often passed it over", sign=-1, keeps=0.3),

@@ -8,12 +8,13 @@ from hybridcf.models.adaptive.ranking.signals import COLUMN, ROW
 from hybridcf.models.adaptive.ranking.tally import Tally
 from hybridcf.models.asker import Steps
 from hybridcf.state.event_kinds import RATING
-from hybridcf.vectors.factors import lifts
+from hybridcf.vectors.factors import OF_CHOICE, OF_LIKING, products
 from hybridcf.vectors.network import DEPTH, LATER, NEXT, dot, write_queries
 from hybridcf.vectors.search import likeliest
 
 _N_CANDIDATES = 60
 _MERIT = 0.02
+_LIKES_DEPTH = 1000  # This many of the asker's latest events are read for their likes.
 _CHANCE = np.float32(0.2)  # This share of choices is taken to owe nothing to the factors.
 
 
@@ -47,8 +48,31 @@ def rows_in(history: History, steps: Steps, world: World) -> Indices:
 
 
 @kernel
+def _liked_rows(steps: Steps, world: World) -> Indices:
+    """The vectors' rows of the distinct items in the asker's latest events, but for any that they did not like."""
+    row_of_item, is_against = world.vectors.row_of_item, world.kinds.is_against
+    items, kinds, values = steps.items[-_LIKES_DEPTH:], steps.kinds[-_LIKES_DEPTH:], steps.values[-_LIKES_DEPTH:]
+    is_liked = np.zeros(len(world.vectors.items), np.bool_)
+    rows, count = np.full(len(items), -1, np.int32), 0
+    for place, item in enumerate(items):
+        if item < len(row_of_item) and row_of_item[item] >= 0:
+            rows[place] = row_of_item[item]
+            is_liked[rows[place]] = True
+    for place, row in enumerate(rows):
+        if row >= 0:
+            kind = kinds[place]
+            is_liked[row] &= values[place] >= world.liked_from if kind == RATING else not is_against[kind]
+    for row in rows:
+        if row >= 0:
+            rows[count] = row
+            count += is_liked[row]
+            is_liked[row] = False
+    return rows[:count]
+
+
+@kernel
 def measure(query: Query, sheet: Sheet) -> None:
-    """Write the logarithm of each item's lift: as the next item, as a later one, and by the latent factors."""
+    """Write the logarithm of each item's lift: as the next item, as a later one, and by choices. And its appeal."""
     items, table, tally = sheet
     world = query.world
     row_of_item, vectors, queries = world.vectors.row_of_item, world.vectors.table, tally.queries
@@ -60,5 +84,9 @@ def measure(query: Query, sheet: Sheet) -> None:
         if row >= 0:
             table[ROW.learnt_next, k] = dot(queries, NEXT, vectors, row)
             table[ROW.learnt_later, k] = dot(queries, LATER, vectors, row)
-    for k, lift in enumerate(lifts(world.vectors.factors, rows_in(query.history, query.steps, world), rows)):
-        table[ROW.latent, k] = np.log(_CHANCE + (np.float32(1) - _CHANCE) * max(lift, np.float32(0)))
+    excess_lifts = products(world.vectors.factors, OF_CHOICE, rows_in(query.history, query.steps, world), rows)
+    appeals = products(world.vectors.factors, OF_LIKING, _liked_rows(query.steps, world), rows)
+    for k in range(len(items)):
+        lift = max(np.float32(1) + excess_lifts[k], np.float32(0))
+        table[ROW.latent, k] = np.log(_CHANCE + (np.float32(1) - _CHANCE) * lift)
+        table[ROW.appeal, k] = max(appeals[k], np.float32(0))
