@@ -72,7 +72,7 @@ def _records() -> None:
     engine.apply(Sleep(["1", "2"]))
     engine.build_rows(engine.row_keys(ALL)[-1:], 1.0)
     engine.apply(Wake([record for record in engine.state.unstored.sleeper_records().values() if record]))
-    engine.state.interactions.oldest_times(engine.state.kinds.is_lasting)
+    engine.state.interactions.oldest_times(engine.state.kinds.table.is_verdict)
 
 
 def _threshold() -> None:

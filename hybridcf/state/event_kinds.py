@@ -23,6 +23,7 @@ class KindTable(NamedTuple):
     takes_back: Bools
     is_against: Bools
     in_basket: Bools
+    is_verdict: Bools  # A rating, a dislike or a hide outweighs any later view, and stays however old it is.
 
 
 class EventKinds:
@@ -32,8 +33,8 @@ class EventKinds:
         self._rating_range = rating_range
         self.declared: list[EventName] = []
         self.codes: dict[str, int] = {}
-        self.table = KindTable(*(np.zeros(N_KINDS, kind) for kind in ("u1", "f4", "f4", "?", "?", "?")))
-        self.is_lasting = np.ones(N_KINDS, np.bool_)  # by kind: whether it stays however old it is
+        self.table = KindTable(*(np.zeros(N_KINDS, kind) for kind in ("u1", "f4", "f4", "?", "?", "?", "?")))
+        self.table.is_verdict[RATING] = True
         self.names = [EventName("view", "view")] * N_KINDS
         for code in range(RATING + 1, N_KINDS):
             self._describe(code, self.names[code])
@@ -64,10 +65,10 @@ class EventKinds:
     def _describe(self, code: int, event: EventName) -> None:
         built_in, (low, high) = BUILT_IN[event.like], self._rating_range
         self.names[code] = event
-        self.is_lasting[code] = event.like in ("hide", "dislike")
         self.table.like[code] = built_in.code
         self.table.value[code] = low + built_in.level * (high - low)
         self.table.taste[code] = built_in.taste
         self.table.takes_back[code] = built_in.meaning == "takes_back"
         self.table.is_against[code] = built_in.meaning == "against"
         self.table.in_basket[code] = built_in.code in (CART, PURCHASE)
+        self.table.is_verdict[code] = event.like in ("hide", "dislike")

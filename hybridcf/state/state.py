@@ -172,7 +172,9 @@ class State:
         return self.builder.extend(self.timeline, *self.interactions.add(users, new))
 
     def is_forgotten(self, interactions: Interactions) -> Bools:
-        is_old: Bools = (interactions["time"] < self.forgotten_before) & ~self.kinds.is_lasting[interactions["kind"]]
+        is_old: Bools = (interactions["time"] < self.forgotten_before) & ~self.kinds.table.is_verdict[
+            interactions["kind"]
+        ]
         return is_old
 
     def separate_timeline(self) -> None:

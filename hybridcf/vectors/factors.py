@@ -52,7 +52,7 @@ def factors_of_choice(users: Indices, rows: Indices, n_rows: int, rng: np.random
 
 
 def factors_of_liking(users: Indices, rows: Indices, n_rows: int, rng: np.random.Generator) -> Floats:
-    """[row, factor], scaled so that an average item's appeal is about 1."""
+    """[row, factor], scaled so that an item's appeal does not shrink as the catalogue grows."""
     likes = _Choices.of(users, rows, n_rows)
     shares = np.ones(len(likes.starts) - 1, np.float32)
     variances, directions = _leading(

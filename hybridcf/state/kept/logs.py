@@ -95,7 +95,7 @@ class KeptLog(Kept[PackedInteractions]):
         self._log.put(users, entries)
 
     def users_older_than(self, before: float) -> Indices:
-        oldest = self._log.oldest_times(self._state.kinds.is_lasting)
+        oldest = self._log.oldest_times(self._state.kinds.table.is_verdict)
         return np.flatnonzero(oldest < before).astype(np.int32)
 
     def forget(self, users: Indices) -> None:

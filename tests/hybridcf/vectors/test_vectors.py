@@ -116,7 +116,9 @@ def test_a_disliked_item_attracts_nothing_and_a_signal_stands_alone(engine, sign
     assert alone == lift(["view"], ["b3-0", "b4-0", "a2-2"])
     # Twins are never chosen together, so only the network finds them alike.
     assert alone > 0 if signal == "learnt_next" else alone != 0
-    assert lift(["view", "dislike"], ["b3-0"]) == 0
+    assert lift(["view", "dislike"], ["b3-0"]) == lift(["dislike", "view"], ["b3-0"]) == 0
+    assert lift(["view", "skip"], ["b3-0"]) == 0
+    assert lift(["skip", "view"], ["b3-0"]) == lift(["view", "view"], ["b3-0"]) == alone
 
 
 @pytest.mark.parametrize("split", ["time", "random"])

@@ -117,16 +117,11 @@ class Sheet(NamedTuple):
 @kernel
 def history_of(world: World, question: Question, slot_of_item: Indices) -> History:
     """Sum up the latest steps by item. An item's rating or dislike gives its taste, or else its latest event does."""
-    steps, like, is_against = question.steps, world.kinds.like, world.kinds.is_against
+    steps, like, is_verdict = question.steps, world.kinds.like, world.kinds.is_verdict
     items, places = np.empty(HISTORY_READ, np.int32), np.empty(HISTORY_READ, np.int64)
     weights, times = np.zeros(HISTORY_READ, np.float32), np.empty(HISTORY_READ)
     first = HISTORY_READ  # The arrays fill from their end.
     has_skips, n_read = False, 0
-
-    def is_verdict(kind: int) -> bool:
-        """Whether an event of this kind says more about taste than any later view does."""
-        return bool(kind == RATING or (is_against[kind] and like[kind] != SKIP))
-
     for place in range(len(steps.items) - 1, max(len(steps.items) - STEPS_READ, 0) - 1, -1):
         item, kind = steps.items[place], steps.kinds[place]
         if not slot_of_item[item]:
@@ -136,7 +131,7 @@ def history_of(world: World, question: Question, slot_of_item: Indices) -> Histo
             first -= 1
             items[first], places[first], times[first] = item, place, steps.times[place]
         slot = slot_of_item[item] - 1
-        if is_verdict(kind) and not is_verdict(steps.kinds[places[slot]]):
+        if is_verdict[kind] and not is_verdict[steps.kinds[places[slot]]]:
             places[slot] = place
         weights[slot] = max(weights[slot], question.strengths[kind])
         has_skips |= like[kind] == SKIP

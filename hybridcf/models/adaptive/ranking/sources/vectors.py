@@ -49,19 +49,18 @@ def rows_in(history: History, steps: Steps, world: World) -> Indices:
 
 @kernel
 def _liked_rows(steps: Steps, world: World) -> Indices:
-    """The vectors' rows of the distinct items in the asker's latest events, but for any that they did not like."""
-    row_of_item, is_against = world.vectors.row_of_item, world.kinds.is_against
+    """The vectors' rows of the distinct items that the asker has liked. Each is judged as `history_of` does it."""
+    row_of_item, is_against, is_verdict = world.vectors.row_of_item, world.kinds.is_against, world.kinds.is_verdict
     items, kinds, values = steps.items[-_LIKES_DEPTH:], steps.kinds[-_LIKES_DEPTH:], steps.values[-_LIKES_DEPTH:]
     is_liked = np.zeros(len(world.vectors.items), np.bool_)
     rows, count = np.full(len(items), -1, np.int32), 0
     for place, item in enumerate(items):
         if item < len(row_of_item) and row_of_item[item] >= 0:
             rows[place] = row_of_item[item]
-            is_liked[rows[place]] = True
-    for place, row in enumerate(rows):
-        if row >= 0:
-            kind = kinds[place]
-            is_liked[row] &= values[place] >= world.liked_from if kind == RATING else not is_against[kind]
+            is_liked[rows[place]] = not is_against[kinds[place]]
+    for place, kind in enumerate(kinds):
+        if rows[place] >= 0 and is_verdict[kind]:
+            is_liked[rows[place]] = kind == RATING and values[place] >= world.liked_from
     for row in rows:
         if row >= 0:
             rows[count] = row
