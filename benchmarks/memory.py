@@ -27,6 +27,7 @@ from numpy.typing import NDArray
 from benchmarks.deployed import Deployment, cpu_seconds, create_topics, report
 from benchmarks.load import PATIENCE_S, Record, publish
 from hybridcf.sleep.budget import BYTES_A_MARK
+from worker.app import RELEASE_EVERY_S
 from worker.kafka.topics import qualified
 from worker.local import LocalStack, LocalWorker
 from worker.runtime.budget import MB
@@ -193,7 +194,7 @@ def come_and_go(stack: LocalStack, settings: Settings, n_visitors: int, cleanup:
     def size_after(records: Iterable[Record]) -> float:
         publish(settings, records)
         system.rest()
-        time.sleep(30)  # Memory is given back once the worker has been quiet.
+        time.sleep(2 * RELEASE_EVERY_S)  # A quiet worker loads its state again, and then gives memory back.
         return float(process.memory_info().rss / MB)
 
     visitors = [f"visitor{k}" for k in range(n_visitors)]

@@ -12,6 +12,7 @@ from redis import ConnectionError as RedisConnectionError
 from redis import RedisError
 
 from hybridcf.changes import EVENT_TYPES
+from hybridcf.messages.values import Update
 from worker.ingest.batch import Batch
 from worker.ingest.corrections_topic import CorrectionsTopic
 from worker.ingest.dead_letters import DeadLetters
@@ -62,7 +63,10 @@ class Ingest:
         self._stored: dict[str, int] = {}
         self._next_offsets: dict[Partition, int] = {}
         self._times = RecordTimes({})
-        self._rules = self._last_rules = replica.engine.rules()  # The latter admitted the entry at `_last_position`.
+        self._rules = replica.engine.rules()
+        # What was admitted up to `_last_position`. Those rules themselves would keep a replaced engine in memory.
+        self._last_updates: dict[str, Update] = {}
+        self._last_embedding_length: int | None = None
         self._unstored: Batch | None = None
         self._last_position: str | None = None
         self._checked_at, self._moving_at = 0.0, time.monotonic()
@@ -251,9 +255,9 @@ class Ingest:
         for side, keys in admitted.items():
             rules.mark_keys[side] |= keys
         if self._last_position is not None and number(self._replica.local.position) < number(self._last_position):
-            updates, held = self._last_rules.admitted_updates, rules.update_of
+            updates, held = self._last_updates, rules.update_of
             rules.update_of = lambda item_id: updates.get(item_id) or held(item_id)
-            rules.embedding_length = rules.embedding_length or self._last_rules.embedding_length
+            rules.embedding_length = rules.embedding_length or self._last_embedding_length
 
     async def _write(self, batch: Batch) -> None:
         offsets = {
@@ -274,7 +278,7 @@ class Ingest:
             await asyncio.sleep(0.1)
             return
         self._moving_at = time.monotonic()
-        self._last_rules = self._rules
+        self._last_updates, self._last_embedding_length = self._rules.admitted_updates, self._rules.embedding_length
         self._stored |= offsets
         self._next_offsets |= batch.next_offsets
         self._count(batch)

@@ -1,6 +1,8 @@
 """An engine whose users sleep and wake keeps all that one does in which nobody sleeps."""
 
+import gc
 import random
+import weakref
 
 import msgspec
 import pytest
@@ -337,3 +339,19 @@ def test_the_last_index_is_stored_with_its_row_and_one_more_is_refused():
     with pytest.raises(HybridcfError, match="indices have been given out"):
         loaded.rate("cy", "a", 3, 7)
     assert loaded.restarted().status().n_users == 2
+
+
+def test_a_used_state_is_freed_without_the_collector():
+    """A worker freezes its first engine, so one with a reference cycle would outlive its replacement."""
+    rng, plain, sleepy = random.Random(0), Recommender(erasure_key=KEY), Sleepy(erasure_key=KEY)
+    for clock in range(90):
+        play_on_both(rng, clock, 0, plain, sleepy)
+        listed(sleepy, rng.choice(USERS))
+    own_data(sleepy)
+    state = weakref.ref(sleepy.state)
+    gc.disable()
+    try:
+        del sleepy
+        assert state() is None
+    finally:
+        gc.enable()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+import weakref
 
 import pytest
 from confluent_kafka.admin import NewTopic
@@ -24,7 +25,7 @@ from worker.tuning.weights_topic import WeightsTopic
 
 @contextlib.asynccontextmanager
 async def ingesting(settings):
-    """Gives the store, and a function that runs ingest until so many records are stored, and names their topics."""
+    """Gives the store, the replica, and a function that ingests up to so many records and names their topics."""
     async with Store(settings) as store:
         cluster, pacer = Cluster(settings), Pacer()
         await cluster.open(PATIENCE_S)
@@ -40,14 +41,14 @@ async def ingesting(settings):
             return {field.partition(":")[0].partition(".")[2] for field in offsets}
 
         try:
-            yield store, run_until
+            yield store, replica, run_until
         finally:
             await ingest.close()
 
 
 def test_interactions_and_merges_wait_in_kafka_until_the_namespace_has_their_format(settings):
     async def run():
-        async with ingesting(settings) as (store, run_until):
+        async with ingesting(settings) as (store, _, run_until):
             await store.redis.hset(store.keys.head, mapping={"format": 1, "folded": (await store.head()).compacted})
             await store.head()
             with Wire(settings) as wire:
@@ -72,6 +73,26 @@ def test_interactions_and_merges_wait_in_kafka_until_the_namespace_has_their_for
     assert (kept.attributes, kept.merged, kept.n_interactions, kept.n_ratings) == ({"age": 30}, ["cookie"], 1, 3)
 
 
+def test_a_replaced_engine_is_freed_though_no_event_follows(settings):
+    async def run():
+        async with ingesting(settings) as (_, replica, run_until):
+            with Wire(settings) as wire:
+                wire.rate("u", "i", 3)
+                wire.flush()
+            await run_until(1)
+            replaced = weakref.ref(replica.engine)
+            replica.request_reload()
+            await replica.reload_if_needed()
+            waiting = asyncio.create_task(run_until(2))
+            while replaced() is not None and not waiting.done():
+                await asyncio.sleep(0.05)
+            waiting.cancel()
+            await asyncio.wait([waiting])
+            return replaced() is None
+
+    assert asyncio.run(run())
+
+
 def test_batches_are_spaced_under_a_clock_that_stays_fast(settings, monkeypatch):
     monkeypatch.setattr(corrections_topic, "MOST_MESSAGES", 3)
     monkeypatch.setattr(corrections_topic, "IN_SECONDS", 3000)
@@ -83,7 +104,7 @@ def test_batches_are_spaced_under_a_clock_that_stays_fast(settings, monkeypatch)
     monkeypatch.setattr(corrections_topic, "sleep", wait)
 
     async def run():
-        async with ingesting(settings) as (_, run_until):
+        async with ingesting(settings) as (_, _, run_until):
             with Wire(settings) as wire:
                 for n in range(1, 4):
                     assert not waits
@@ -101,7 +122,7 @@ def test_a_conflict_with_the_entry_that_is_not_yet_applied_is_a_dead_letter_with
     later = [{"item_id": "b", "embedding": [1, 2, 3]}, {"item_id": "a", "update": dict.fromkeys(names[200:], 1)}]
 
     async def run(wire):
-        async with ingesting(settings) as (_, run_until):
+        async with ingesting(settings) as (_, _, run_until):
             for n_records, events in ((1, [first]), (3, later)):
                 for event in events:
                     wire.publish("items", event, timestamp=int(1000 * sent_at))
