@@ -23,7 +23,7 @@ from worker.replica.local_state import LocalState
 from worker.replica.room import Room
 from worker.replica.sleepers import SleeperReader
 from worker.runtime import kernels
-from worker.runtime.memory import release_freed
+from worker.runtime.memory import release_freed, release_large_blocks_at_once
 from worker.runtime.pacing import Pacer
 from worker.runtime.waiting import retried
 from worker.serving.dispatcher import Dispatcher
@@ -71,6 +71,7 @@ class Worker:
     @classmethod
     async def open(cls, settings: Settings) -> Self:
         """Checks Redis and Kafka, loads the state, and only then joins the groups and takes on work."""
+        release_large_blocks_at_once()
         sources = read_sources(settings, to_ingest=True)
         store = Store(settings)
         cluster = Cluster(settings)
