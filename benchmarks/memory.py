@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 
 from benchmarks.deployed import Deployment, cpu_seconds, create_topics, report
 from benchmarks.load import PATIENCE_S, Record, publish
-from hybridcf.sleep.budget import BYTES_A_MARK
+from hybridcf.messages.events import MARK_BYTES
 from worker.app import RELEASE_EVERY_S
 from worker.kafka.topics import qualified
 from worker.local import LocalStack, LocalWorker
@@ -35,6 +35,7 @@ from worker.settings import Settings
 from worker.store.keys import Keys
 
 EVENTS_A_VISIT = 4
+BYTES_A_MARK = MARK_BYTES + np.dtype(np.float64).itemsize
 N_ASKED, ASKED_PER_S = 2000, 100
 _VISITS_AT_ONCE = 10_000
 _KINDS = np.array(["view"] * 17 + ["cart"] * 2 + ["purchase"])

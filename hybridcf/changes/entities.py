@@ -64,7 +64,7 @@ def _export(side: Side, state: "State") -> Entities:
     registry = state.registry(side)
     (registered,) = registry.registered.nonzero()
     merges, stand_ins = state.merges.exported() if side == "user" else ([], {})
-    marks = registry.marks.times | {
+    marks = {mark: registry.marks.times[mark] for mark in registry.marks.times} | {
         registry.marks.mark_of(user_id): until
         for user_id, until in stand_ins.items()
         if registry.marks.erased_until(user_id) < until

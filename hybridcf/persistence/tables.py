@@ -133,16 +133,17 @@ class MarkTable(StoredTable):
         return repr(self._marks.times[unhexlify(field)]).encode()
 
     def load(self, fields: Fields, directory: Directory, reject: Reject) -> None:
+        times = {}
         for field, value in fields.items():
             try:
                 mark, time = unhexlify(field), float(value)
             except ValueError:
                 mark, time = b"", math.nan
             if len(mark) == MARK_BYTES and math.isfinite(time):
-                self._marks.add(mark, time)
+                times[mark] = time
             else:
                 reject(field, "it is not an erasure mark with a time")
-        self._marks.unsaved = set()
+        self._marks.load(times)
 
 
 class EntityTable(StoredTable):

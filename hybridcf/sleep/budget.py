@@ -24,7 +24,6 @@ _TIMELINE_BYTES = 80  # an event, by user and by item
 _LINK_BYTES = 1600  # a visitor who is merged
 _ATTRIBUTE_BYTES = 150  # one value of one user or item
 _TOKEN_BYTES = 350  # one distinct value
-BYTES_A_MARK = 200
 _EXPOSURE_BYTES = 40
 
 
@@ -44,7 +43,8 @@ def footprint(state: State, rows: SimilarityRows) -> Footprint:
         + _TIMELINE_BYTES * sum(int(table.lists.length.sum()) for table in state.text.tables()) // 2
         + 4 * (state.vectors.table.nbytes + state.vectors.factors.nbytes)  # two sets, and two more on their way
         + sleepers.n_bytes
-        + BYTES_A_MARK * (len(state.users.marks) + len(items.marks))
+        + state.users.marks.times.n_bytes
+        + items.marks.times.n_bytes
         + _EXPOSURE_BYTES * sum(each.size for each in state.experiments.exposures.values())
     )
     users = (

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, KeysView, Sequence
+from collections.abc import Iterable, Iterator, KeysView, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from hybridcf.messages.limits import MAX_MARK_KEYS
 
 NEVER = -np.inf
 _IDS_A_STEP = 256
+_BYTES_AN_ADDED_MARK = 200
 
 
 class _HashedIds(NamedTuple):
@@ -28,6 +29,47 @@ class _HashedIds(NamedTuple):
 _NONE_HASHED = _HashedIds(np.zeros(0, np.uint32), np.zeros(0, np.int32))
 
 
+class MarkTimes:
+    """By mark: when the erasure was. Marks stay for good, so those that are loaded lie in two sorted arrays.
+
+    As objects they would take four times the memory, and pin the pages that a replaced state has freed around them.
+    """
+
+    def __init__(self, loaded: Mapping[bytes, float]) -> None:
+        marks = np.array(list(loaded), f"S{MARK_BYTES}")
+        order = marks.argsort()
+        self._marks, self._times = marks[order], np.fromiter(loaded.values(), np.float64)[order]
+        self._added: dict[bytes, float] = {}
+
+    def __len__(self) -> int:
+        return len(self._marks) + len(self._added)
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self._marks.view(f"V{MARK_BYTES}").tolist()  # As strings they would lose their trailing zeros.
+        yield from self._added
+
+    def __getitem__(self, mark: bytes) -> float:
+        """`NEVER` for a mark that is not held."""
+        place = self._place_of(mark)
+        return self._added.get(mark, NEVER) if place is None else float(self._times[place])
+
+    def __setitem__(self, mark: bytes, erased_at: float) -> None:
+        if (place := self._place_of(mark)) is None:
+            self._added[mark] = erased_at
+        else:
+            self._times[place] = erased_at
+
+    @property
+    def n_bytes(self) -> int:
+        return self._marks.nbytes + self._times.nbytes + _BYTES_AN_ADDED_MARK * len(self._added)
+
+    def _place_of(self, mark: bytes) -> int | None:
+        if not len(self._marks):
+            return None
+        place = int(self._marks.searchsorted(mark))
+        return place if self._marks[place : place + 1].tobytes() == mark else None
+
+
 class ErasureMarks:
     """The marks of users, or of items. A mark is a key, and then the hash of the erased id under that key.
 
@@ -35,7 +77,7 @@ class ErasureMarks:
     """
 
     def __init__(self, own_key: bytes, ids: Sequence[str | None]) -> None:
-        self.times: dict[bytes, float] = {}  # by mark: when the erasure was
+        self.times = MarkTimes({})
         self.latest = NEVER  # no mark blocks an event after this, so a later one costs no hash
         self.unsaved: set[bytes] = set()
         self._own_key = own_key
@@ -43,9 +85,6 @@ class ErasureMarks:
         self._hashers: dict[bytes, hashlib.blake2b] = {}  # by key
         self._hashed: dict[bytes, _HashedIds] = {}  # by key
         self._renamed: list[int] = []  # the slots that another id has taken since any were hashed
-
-    def __len__(self) -> int:
-        return len(self.times)
 
     @property
     def keys(self) -> KeysView[bytes]:
@@ -58,9 +97,14 @@ class ErasureMarks:
         key = self._own_key if has_room else min(self.keys)
         return mark_under(key, entity_id)
 
+    def load(self, times: Mapping[bytes, float]) -> None:
+        """Take the stored marks. Requires: none is held yet."""
+        self.times, self.latest = MarkTimes(times), max(times.values(), default=NEVER)
+        self._hashers = {key: _hasher(key) for key in {mark[:KEY_BYTES] for mark in times}}
+
     def add(self, mark: bytes, erased_at: float) -> bool:
         """Keep the mark, and return whether it is new or later than the one held."""
-        if erased_at <= self.times.get(mark, NEVER):
+        if erased_at <= self.times[mark]:
             return False
         self.times[mark] = erased_at
         self.latest = max(self.latest, erased_at)
@@ -72,7 +116,7 @@ class ErasureMarks:
     def erased_until(self, entity_id: str) -> float:
         """The time of the id's latest erasure, or `NEVER`."""
         marks = [key + digest(hasher, entity_id) for key, hasher in self._hashers.items()]
-        return max([self.times.get(mark, NEVER) for mark in marks], default=NEVER)
+        return max([self.times[mark] for mark in marks], default=NEVER)
 
     def unhashed_keys(self, marks: Iterable[bytes]) -> set[bytes]:
         """Those keys of the marks under which some ids have not been hashed yet."""
