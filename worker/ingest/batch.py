@@ -1,7 +1,8 @@
 """Turns Kafka records into one journal entry and its rejects. No I/O."""
 
 from collections import Counter
-from itertools import groupby
+from itertools import compress, groupby
+from operator import not_
 from typing import Any, NamedTuple, cast
 
 from confluent_kafka import KafkaError, Message
@@ -62,20 +63,25 @@ class Batch:
         self._n_bytes += sum(map(len, records))
 
     def _add_at_once(self, records: list[Record], received: list[float], now: float) -> bool:
-        """Takes JSON records if all are good and of one topic, as in a backlog. Otherwise it returns False."""
-        topic, *others = set(map(Message.topic, records))
-        event_type = self._event_types.get(cast(str, topic))
-        if others or event_type is None or event_type.read_many is None:
-            return False
+        """Takes JSON records if all are good and of one topic, as is usual. Otherwise it returns False."""
+        notices: list[Record] = []
+        if not all(is_event := [error is None for error in map(Message.error, records)]):
+            # A reader that keeps up is told of each partition's end at nearly every fetch.
+            notices = list(compress(records, map(not_, is_event)))
+            records, received = list(compress(records, is_event)), list(compress(received, is_event))
+        topics = set(map(Message.topic, records))
+        event_type = self._event_types.get(cast(str, topics.pop())) if len(topics) == 1 else None
         values: list[Any] = list(map(Message.value, records))
-        if not all(values) or any(error is not None for error in map(Message.error, records)):
+        if event_type is None or event_type.read_many is None or not all(values):
             return False
         try:
             self._take(event_type, event_type.read_many(values, received, now, self._rules))
         except InvalidEventError:
             return False
+        self._add_one_by_one(notices, [now] * len(notices), [False] * len(notices), now)
         for last in dict(zip(map(Message.partition, records), records, strict=True)).values():
-            self.next_offsets[last.topic(), last.partition()] = last.offset() + 1
+            partition = last.topic(), last.partition()
+            self.next_offsets[partition] = max(last.offset() + 1, self.next_offsets.get(partition, 0))
         return True
 
     def _add_one_by_one(

@@ -31,7 +31,8 @@ from worker.store.entries import Entry, offset_field
 
 log = logging.getLogger(__name__)
 
-STEP_RECORDS = 1000
+# Requests wait while a step is read, and again while it is applied. Longer steps cost less for each event.
+STEP_RECORDS, STEP_RECORDS_WHILE_ASKED = 1000, 200
 CHECK_EVERY_S = 0.5
 LAG_EVERY_S = 1.0
 # Under steady traffic a short wait makes batches larger, and each batch has a fixed cost.
@@ -129,12 +130,13 @@ class Ingest:
         return Batch(self._settings, self._rules, self._times, self._store.format)
 
     async def _fill(self, batch: Batch) -> None:
-        records = await self._reader.read(STEP_RECORDS)
+        limit = STEP_RECORDS_WHILE_ASKED if self._pacer.is_asked else STEP_RECORDS
+        records = await self._reader.read(limit)
         while records:
             await self._add(batch, records)
-            if len(records) < STEP_RECORDS or batch.is_full:
+            if len(records) < limit or batch.is_full:
                 break
-            records = await self._reader.read(STEP_RECORDS, wait=False)
+            records = await self._reader.read(limit, wait=False)
 
     async def _add(self, batch: Batch, records: list[Record]) -> None:
         if self._replica.engine.state.sleepers.has_any and None in map(Message.value, records):

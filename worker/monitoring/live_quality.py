@@ -20,6 +20,7 @@ N_SAMPLES_KEPT = 2000
 # With fewer, a share says more about chance than about the lists.
 N_SAMPLES_NEEDED = 50
 SAMPLES_PER_S = 20
+MOST_SHARE_OF_TIME = 0.02  # On large data a sample takes longer, and so there are fewer.
 LIST_LENGTH = 10
 
 
@@ -41,12 +42,14 @@ class LiveQuality:
         self._hits: deque[bool] = deque(maxlen=N_SAMPLES_KEPT)
         self._trending_hits: deque[bool] = deque(maxlen=N_SAMPLES_KEPT)
         self._sampled_at = -math.inf
+        self._worked_s = 0.0
         self._dice = random.Random(0)
 
     def observe(self, engine: Engine, batch: EventBatch) -> None:
         """Score one event of a batch that the engine has not applied yet, unless the last sample is too recent."""
-        if time.monotonic() - self._sampled_at < 1 / SAMPLES_PER_S:
+        if time.monotonic() - self._sampled_at < max(1 / SAMPLES_PER_S, self._worked_s / MOST_SHARE_OF_TIME):
             return
+        started = time.thread_time()
         try:
             if isinstance(batch, RatingBatch):
                 self._sample_rating(engine, batch, self._dice.randrange(batch.n_events))
@@ -54,6 +57,7 @@ class LiveQuality:
                 self._sample_interaction(engine, batch, self._dice.randrange(batch.n_events))
         except Exception:
             log.exception("Could not score a sampled event.")  # Measuring must never stop the journal.
+        self._worked_s = time.thread_time() - started
 
     def _sample_rating(self, engine: Engine, batch: RatingBatch, k: int) -> None:
         user_id, item_id = batch.user_ids[k], batch.item_ids[k]

@@ -39,12 +39,16 @@ class Pacer:
         self._resumed = perf_counter()
         self._queue = asyncio.Lock()
 
+    @property
+    def is_asked(self) -> bool:
+        """Whether requests have been coming."""
+        return perf_counter() - self.last_asked() < _QUIET_AFTER_S
+
     async def pause(self) -> None:
         if (worked_s := perf_counter() - self._resumed) <= SLICE_S:
             return
-        quiet_before = perf_counter() - _QUIET_AFTER_S
-        is_asked = self.last_asked() > quiet_before
-        if worked_s <= _QUIET_SLICE_S and not is_asked and self.last_posted() < quiet_before:
+        is_asked = self.is_asked
+        if worked_s <= _QUIET_SLICE_S and not is_asked and perf_counter() - self.last_posted() > _QUIET_AFTER_S:
             return
         async with self._queue:
             if is_asked:

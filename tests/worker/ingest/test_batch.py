@@ -5,7 +5,7 @@ import math
 import msgpack
 import numpy as np
 import pytest
-from confluent_kafka import Message
+from confluent_kafka import KafkaError, Message
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -207,3 +207,19 @@ def test_events_that_are_read_at_once_give_the_same_entry_as_those_read_one_by_o
     )
     assert (at_once.changes, at_once.next_offsets) == (one_by_one.changes, one_by_one.next_offsets)
     assert (at_once.min_format, len(at_once.rejected)) == (one_by_one.min_format, len(one_by_one.rejected))
+
+
+@pytest.mark.parametrize(("end", "place", "next_offset"), [(7, 0, 9), (8, 1, 9), (9, 2, 9), (10, 2, 10)])
+def test_the_end_of_a_partition_is_noted_wherever_it_stands_among_its_records(end, place, next_offset):
+    def end_of(topic, offset):
+        return Message(
+            topic=f"hybridcf.{topic}", partition=0, offset=offset, error=KafkaError(KafkaError._PARTITION_EOF)
+        )
+
+    records = [record("ratings", encode(RATING | {"item_id": f"i{n}"}), offset=n) for n in (7, 8)]
+    records.insert(place, end_of("ratings", end))
+    batch = batch_of(*records, end_of("items", 3))
+    assert batch.next_offsets == {("hybridcf.ratings", 0): next_offset, ("hybridcf.items", 0): 3}
+    (change,) = batch.changes
+    assert (change.item_ids, list(memoryview(change.times).cast("d"))) == (["i7", "i8"], [NOW, NOW])
+    assert batch.errors == batch.rejected == []

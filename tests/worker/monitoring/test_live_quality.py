@@ -15,6 +15,7 @@ T = 1.7e9
 @pytest.fixture
 def engine(monkeypatch):
     monkeypatch.setattr(live_quality, "SAMPLES_PER_S", math.inf)
+    monkeypatch.setattr(live_quality, "MOST_SHARE_OF_TIME", math.inf)
     monkeypatch.setattr(live_quality, "N_SAMPLES_NEEDED", 1)
     engine = Recommender(events={"half": "play"})
     for user in range(5):
@@ -51,3 +52,10 @@ def test_repeats_and_events_that_show_no_interest_are_not_sampled(engine):
 def test_a_rating_of_a_viewed_item_judges_the_prediction_alone(engine):
     figures = figures_of(engine, ("ann", "cup", 5.0))
     assert (figures.n_rated, figures.n_wanted) == (1, 0)
+
+
+def test_no_sample_is_taken_while_the_last_one_has_used_up_the_share_of_time(engine, monkeypatch):
+    events = [("ann", "tea", "purchase"), ("ann", "hit1", "view")]
+    assert figures_of(engine, *events).n_wanted == 2
+    monkeypatch.setattr(live_quality, "MOST_SHARE_OF_TIME", 1e-12)
+    assert figures_of(engine, *events).n_wanted == 1
