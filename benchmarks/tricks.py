@@ -134,7 +134,7 @@ TRICKS = [
     Trick("The kth smallest, bit by bit", influences_of, {"kth_smallest": kth_by_partition}, pools),
     Trick("The best k, by a histogram of bits", overlap_row, {"roughly_best": every_place}, user_rows),
     Trick("Adding four columns in one step", GATHER, {"add_to_row": ranking.add_lane_by_lane}, ranking.lists),
-    Trick("Prefetching similarity rows", GATHER, {"prefetch_row": no_prefetch}, ranking.lists),
+    Trick("Prefetching", GATHER, NO_PREFETCH, ranking.lists),
     Trick("Reading 64 flags at once", GATHER, {"take_flagged": ranking.take_one_by_one}, ranking.lists),
     Trick("A logarithm by its series", GATHER, {"signed_log1p": ranking.library_log1p}, ranking.lists),
     Trick("Tuples by reference", GATHER, {"by_reference": ranking.by_value}, ranking.lists),

@@ -83,7 +83,12 @@ class Worker:
         await warming
         gc.collect()  # The toy engines would otherwise be frozen below, with all else.
         load = partial(open_local_state, store, topic, pacer)
-        local = await retried(load, is_outage, settings.connect_timeout_s, "Redis")
+        gc.disable()  # A load makes millions of objects and no cycles, and each full collection would walk them all.
+        try:
+            local = await retried(load, is_outage, settings.connect_timeout_s, "Redis")
+            gc.freeze()
+        finally:
+            gc.enable()
         release_freed()
         worker = cls(store, cluster, topic, pacer, local)
         parts = IngestParts(store, cluster, worker.replica, worker.letters, pacer, worker.room)

@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from hybridcf.kernels.compile import Floats, kernel
+from hybridcf.kernels.compile import Floats, Indices, kernel
 
 CACHE_LINE = 64  # bytes
+_NUMBERS_A_LINE = CACHE_LINE // 4
+_STEPS_AHEAD = 16
 
 _INT = ir.IntType(32)
 _READ, _KEEP_CLOSE, _DATA = _INT(0), _INT(3), _INT(1)
@@ -81,3 +84,11 @@ def prefetch_run(array: NDArray[Any], first: int, stop: int) -> None:
     for place in range(first, stop, CACHE_LINE // array.itemsize):
         prefetch(array, place)
     prefetch(array, stop - 1)
+
+
+@kernel
+def prefetch_ahead(table: Floats | Indices, width: int, rows: Indices, place: int) -> None:
+    """For a loop that reads `table[rows[place]]`, of `width` numbers: start loading the row for a few steps on."""
+    row = rows[np.uint64(min(place + _STEPS_AHEAD, len(rows) - 1))]
+    for column in range(0, width, _NUMBERS_A_LINE):
+        prefetch(table, row * width + column)

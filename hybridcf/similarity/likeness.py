@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hybridcf.kernels.compile import Bools, Doubles, Floats, Indices, Longs, kernel
+from hybridcf.kernels.intrinsics import prefetch
 from hybridcf.kernels.top_k import best_positive
 from hybridcf.state.fields.attributes import Description, Tokens
 
@@ -32,6 +33,8 @@ def held_by(entities: Indices, tokens: Tokens) -> Held:
     size = 0
     for k in range(len(entities)):
         size += length[np.uint32(entities[k])]
+        prefetch(token_at, start[np.uint32(entities[k])])
+        prefetch(weight_at, start[np.uint32(entities[k])])
     # Each entity's first value is marked with its owner, and a running maximum fills in the rest.
     owners, shifts, at = np.zeros(size + 1, np.int32), np.empty(len(entities), np.int64), 0
     for k in range(len(entities)):

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from hybridcf.kernels.compile import Bools, Indices, kernel
+from hybridcf.kernels.intrinsics import prefetch
 from hybridcf.messages.values import Attributes, Scalar
 from hybridcf.state.fields.attributes import AttributeIndex, Tokens, distinct_values, is_long_text
 
@@ -50,6 +51,8 @@ def _find_preferred(rated: Indices, tokens: Tokens, left_out: Bools, preferred: 
     start, length, other = tokens.of_entity.start, tokens.of_entity.length, tokens.of_entity.other
     counts = tokens.scratch
     preferred[:] = -1
+    for item in rated:
+        prefetch(other, start[item])
     most = np.zeros(len(preferred), np.float32)  # by name: the count of its preferred token
     for item in rated:
         for place in range(start[item] + length[item] - 1, start[item] - 1, -1):

@@ -17,7 +17,7 @@ from hybridcf.kernels.compile import (
     with_fixed_types,
 )
 from hybridcf.kernels.flags import take_flagged, with_others
-from hybridcf.kernels.intrinsics import prefetch
+from hybridcf.kernels.intrinsics import prefetch_ahead
 from hybridcf.kernels.logarithm import signed_log1p
 from hybridcf.kernels.references import by_reference
 from hybridcf.kernels.top_k import roughly_best
@@ -33,7 +33,6 @@ N_OWN_CANDIDATES = 150  # There are up to this many more where the asker's own i
 # What an item's share of each trend window is worth when candidates are chosen.
 _TREND_MERIT = np.array([0.05, 0.5, 1, 1], np.float32) / np.array(WINDOWS, np.float32)
 _LEAST_MERIT = np.float32(1e-8)
-_AHEAD = 16  # The trend counts of this many items are being fetched.
 
 _SHARES = tuple((row, getattr(COLUMN, signal.name)) for row, signal in enumerate(SIGNALS) if signal.transform is SHARE)
 # The first row and the end of each run of rows that get a logarithm.
@@ -103,7 +102,8 @@ def _candidates(tally: Tally, touched: Indices, counts: Indices, allowed: Bools,
     eligible, count = np.empty(len(touched), np.int32), np.uint64(0)
     for place in range(len(touched)):
         item = np.uint32(touched[place])
-        prefetch(counts, len(WINDOWS) * touched[min(place + _AHEAD, len(touched) - 1)])
+        prefetch_ahead(counts, len(WINDOWS), touched, place)
+        prefetch_ahead(sums, N_COLUMNS, touched, place)
         merit = _LEAST_MERIT
         for column in range(N_COLUMNS):
             merit += worth[column] * sums[item, column]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hybridcf.kernels.compile import Doubles, Floats, Indices, Longs, as_long, kernel, vector_kernel
-from hybridcf.kernels.intrinsics import add_to_row, prefetch_run
+from hybridcf.kernels.intrinsics import add_to_row, prefetch_ahead, prefetch_run
 from hybridcf.kernels.top_k import best_in_any_order
 from hybridcf.models.adaptive.ranking.query import History, Query, World
 from hybridcf.models.adaptive.ranking.signals import COLUMN
@@ -67,6 +67,7 @@ def find_predecessors(history: History, by_item: Lists, rank: Longs, slot_of_use
         n_again = np.uint32(0)
         # Every user is written down, and the counts step over those who belong: a branch would be mispredicted.
         for place in range(np.uint64(max(by_item.start[item], stop - REACH)), np.uint64(stop)):
+            prefetch_ahead(slot_of_user, 1, others, as_long(place))
             user = np.uint32(others[place])
             slot = np.uint32(slot_of_user[user])
             places_again[n_again], slots_again[n_again] = place, slot

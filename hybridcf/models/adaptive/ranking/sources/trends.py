@@ -80,12 +80,7 @@ def _crowds(world: World, items: Indices, is_met: Indices) -> _Crowds:
     size, liked_from, kinds, is_against = len(items), world.liked_from, by_item.kind, world.kinds.is_against
     numbers, places = np.empty((6, size), np.float32), np.empty((2, size), np.int64)
     crowds = _Crowds(numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5], places[0], places[1])
-    for item in items:
-        last = start[np.uint32(item)] + length[np.uint32(item)] - 1
-        prefetch(users, last)
-        prefetch(values, last)
-        prefetch(times, last)
-        prefetch(kinds, last)
+    _prefetch_latest(world, items, is_met)
     met, n_met = np.empty(WINDOWS[RECENT] + size * PACE_EVENTS + 1, np.uint32), np.uint64(0)
     for k in range(size):
         item = np.uint32(items[k])
@@ -124,6 +119,27 @@ def _crowds(world: World, items: Indices, is_met: Indices) -> _Crowds:
     for user in met[: np.int64(n_met)]:
         is_met[user] = 0
     return crowds
+
+
+@kernel
+def _prefetch_latest(world: World, items: Indices, is_met: Indices) -> None:
+    """Start loading the items' latest events, and then what `_crowds` reads of their users."""
+    by_item, by_user, counts = world.by_item, world.by_user, world.trend.counts
+    stops = np.empty(len(items), np.int64)
+    for k, item in enumerate(items):
+        stop = stops[k] = by_item.start[np.uint32(item)] + by_item.length[np.uint32(item)]
+        prefetch(by_item.other, stop - 1)
+        prefetch(by_item.value, stop - 1)
+        prefetch(by_item.time, stop - 1)
+        prefetch(by_item.kind, stop - 1)
+    for k, item in enumerate(items):
+        n_latest = min(counts[np.uint32(item), LONG], by_item.length[np.uint32(item)], PACE_EVENTS)
+        for place in range(np.uint64(stops[k] - n_latest), np.uint64(stops[k])):
+            prefetch(is_met, by_item.other[place])
+            prefetch(world.floods, by_item.other[place])
+    for k, item in enumerate(items):
+        if by_item.length[np.uint32(item)]:
+            prefetch(by_user.time, by_user.start[np.uint32(by_item.other[stops[k] - 1])])
 
 
 @kernel

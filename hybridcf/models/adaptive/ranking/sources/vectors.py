@@ -3,13 +3,14 @@
 import numpy as np
 
 from hybridcf.kernels.compile import Indices, kernel
+from hybridcf.kernels.intrinsics import prefetch_ahead
 from hybridcf.models.adaptive.ranking.query import History, Query, Sheet, World
 from hybridcf.models.adaptive.ranking.signals import COLUMN, ROW
 from hybridcf.models.adaptive.ranking.tally import Tally
 from hybridcf.models.asker import Steps
 from hybridcf.state.event_kinds import RATING
-from hybridcf.vectors.factors import OF_CHOICE, OF_LIKING, products
-from hybridcf.vectors.network import DEPTH, LATER, NEXT, dot, write_queries
+from hybridcf.vectors.factors import OF_CHOICE, OF_LIKING, RANK, products
+from hybridcf.vectors.network import DEPTH, LATER, NEXT, WIDTH, dot, write_queries
 from hybridcf.vectors.search import likeliest
 
 _N_CANDIDATES = 60
@@ -79,7 +80,10 @@ def measure(query: Query, sheet: Sheet) -> None:
         return
     rows = np.empty(len(items), np.int32)
     for k, item in enumerate(items):
-        rows[k] = row = row_of_item[item] if item < len(row_of_item) else -1
+        rows[k] = row_of_item[item] if item < len(row_of_item) else -1
+    for k, row in enumerate(rows):
+        prefetch_ahead(vectors, WIDTH, rows, k)
+        prefetch_ahead(world.vectors.factors, RANK, rows, k)
         if row >= 0:
             table[ROW.learnt_next, k] = dot(queries, NEXT, vectors, row)
             table[ROW.learnt_later, k] = dot(queries, LATER, vectors, row)
