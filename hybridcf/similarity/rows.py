@@ -164,7 +164,7 @@ class SimilarityRows:
                 self.unpack(side, packed_rows)
                 slots = np.fromiter(packed_rows, np.int32)
                 self.sides[side].unsaved[slots] = True
-                self._drop_erased(side, slots)
+                self.sides[side].drop_neighbours(slots, self.index.all_counts(side))
         return any_was_stale
 
     def unpack(self, side: Side, packed_rows: Mapping[int, bytes]) -> None:
@@ -180,7 +180,9 @@ class SimilarityRows:
         rows.clear(erased)
         # What is left of one that a later event has started afresh needs a new row.
         rows.built_at[erased] = self._changes(side)[erased] - (self.index.counts(side)[erased] > 0)
-        self._drop_erased(side, np.arange(len(self._state.registry(side)), dtype=np.int32))
+        registry = self._state.registry(side)
+        gone = np.append(erased[self.index.all_counts(side)[erased] == 0], np.array(registry.vacated, np.int32))
+        rows.drop_everywhere(gone, len(registry), rows.unsaved)
         self._unlink(self._state.erased_histories)
 
     def vacate(self, slots: Indices) -> None:
@@ -249,9 +251,6 @@ class SimilarityRows:
     def _public(self, side: Side) -> Indices:
         registry = self._state.registry(side)
         return registry.public.of_slot[: len(registry)]
-
-    def _drop_erased(self, side: Side, rows: Indices) -> None:
-        self.sides[side].drop_neighbours(rows, self.index.all_counts(side))
 
     def _build(self, side: Side, indices: Indices, into: SideRows, rows: Indices, share: float) -> None:
         into.build(indices, rows, share, self._view(side), self.index.changes(side))

@@ -17,6 +17,7 @@ from hybridcf.similarity.table import (
     new_row,
     pack_row,
     put_row,
+    rows_within,
     unpack_rows,
 )
 from hybridcf.state.event_kinds import RATING
@@ -102,10 +103,15 @@ class SideRows:
         """Leave no trace of these slots. Stored rows can stay, since an index that has gone is not loaded."""
         self.clear(slots)
         self.unsaved[slots] = False
+        self.drop_everywhere(slots, n_slots, np.zeros(n_slots, np.bool_))
+
+    def drop_everywhere(self, slots: Indices, n_slots: int, changed: Bools) -> None:
+        """Take these slots out of all rows, and flag the rows that held one."""
         stays = np.ones(n_slots, np.int32)
         stays[slots] = 0
-        for table in self.tables:
-            drop_neighbours(table.rows, np.arange(n_slots, dtype=np.int32), stays, np.zeros(n_slots, np.bool_))
+        for table in self.tables if len(slots) else ():
+            suspects = rows_within(table.rows, n_slots, int(slots.min()), int(slots.max()))
+            drop_neighbours(table.rows, suspects, stays, changed)
 
     def pack(self, row: int, public: PublicIndices) -> bytes:
         """A row as little-endian bytes: int64 `built_at`, then its part of each table."""

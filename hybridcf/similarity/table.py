@@ -11,6 +11,7 @@ from hybridcf.state.growth import grown
 from hybridcf.state.memory.indices import Lookup, slot_of
 
 ROWS_AHEAD = 2  # This many rows are being fetched while one is read.
+_ROWS_SCANNED_AHEAD = 16
 BYTES_A_NEIGHBOUR = 12
 _LENGTH = struct.Struct("<i")
 _LARGEST_STRENGTH = 1000.0  # far above any that is built, and small enough for sums to stay finite
@@ -162,6 +163,23 @@ def put_row(table: Table, row: int, new: NeighbourRow, length: int) -> None:
 def empty_rows(table: Table, rows: Indices) -> None:
     for row in rows:
         resize(table, as_long(row), as_long(0))
+
+
+@kernel
+def rows_within(table: Neighbours, n_rows: int, lowest: int, highest: int) -> Indices:
+    """Those of the first rows that have a neighbour from `lowest` to `highest`. SIMD compares many at a step."""
+    length, start, other, _ = table
+    found, count = np.empty(n_rows, np.int32), 0
+    low, span = np.uint32(lowest), np.uint32(highest - lowest)
+    for row in range(n_rows):
+        ahead = min(row + _ROWS_SCANNED_AHEAD, n_rows - 1)
+        prefetch_run(other, start[ahead], start[ahead] + length[ahead])
+        has_any = False
+        for place in range(np.uint64(start[row]), np.uint64(start[row] + length[row])):
+            has_any |= np.uint32(np.uint32(other[place]) - low) <= span
+        found[count] = row
+        count += has_any
+    return found[:count]
 
 
 @kernel
