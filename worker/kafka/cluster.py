@@ -16,6 +16,7 @@ from confluent_kafka.cimpl import NewTopic
 
 from hybridcf.changes import EVENT_TYPES
 from hybridcf.errors import HybridcfError
+from worker.kafka.leaks import release_topic_id
 from worker.kafka.topics import Topic, qualified, reply_prefix, topics
 from worker.monitoring import metrics
 from worker.runtime.waiting import holds_within, retried, until_tick
@@ -160,6 +161,9 @@ class Cluster:
     async def _descriptions(self, names: list[str], **options: bool) -> dict[str, Future[Any]]:
         asked = self._admin.describe_topics(TopicCollection(names), request_timeout=TIMEOUT_S, **options)
         found = await _settled(asked)
+        for future in found.values():
+            if future.exception() is None:
+                release_topic_id(future.result())
         self._admin.poll(0)
         return found
 
