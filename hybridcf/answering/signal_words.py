@@ -7,7 +7,7 @@ from hybridcf.messages.answers import ScoredItem, ScoredUser
 # These are the signals of the lists that no model ranks, and those that any list can have.
 _OF_NO_MODEL = {
     "overlap": "The two go with the same people or items",
-    "agreement": "The ratings of the two agree",
+    "agreement": "How well the ratings of the two agree",
     "attributes": "The attributes of the two are alike",
     "text": "The titles, descriptions or embeddings of the two are alike",
     "bought_together": "It is bought with the item, and not in its place",

@@ -176,7 +176,7 @@ def rows_within(table: Neighbours, n_rows: int, lowest: int, highest: int) -> In
         prefetch_run(other, start[ahead], start[ahead] + length[ahead])
         has_any = False
         for place in range(np.uint64(start[row]), np.uint64(start[row] + length[row])):
-            has_any |= np.uint32(np.uint32(other[place]) - low) <= span
+            has_any |= bool(np.uint32(np.uint32(other[place]) - low) <= span)
         found[count] = row
         count += has_any
     return found[:count]

@@ -81,7 +81,8 @@ def measure(query: Query, sheet: Sheet) -> None:
     rows = np.empty(len(items), np.int32)
     for k, item in enumerate(items):
         rows[k] = row_of_item[item] if item < len(row_of_item) else -1
-    for k, row in enumerate(rows):
+    for k in range(len(rows)):
+        row = rows[k]
         prefetch_ahead(vectors, WIDTH, rows, k)
         prefetch_ahead(world.vectors.factors, RANK, rows, k)
         if row >= 0:
