@@ -1,6 +1,6 @@
 """Generated interactions through one worker that has a memory budget: its peak, its rate, a restart and sleepers.
 
-python -m benchmarks.memory [--events 100000000] [--memory-mb 2000] [--events-a-user 10] [--items N]
+python -m benchmarks.memory [--events 100000000] [--memory-mb 2000] [--events-a-user 10] [--items N] [--tuning]
 python -m benchmarks.memory --visitors 1000000
 """
 
@@ -11,11 +11,12 @@ import os
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -26,8 +27,10 @@ from numpy.typing import NDArray
 
 from benchmarks.deployed import Deployment, cpu_seconds, create_topics, report
 from benchmarks.load import PATIENCE_S, Record, publish
+from hybridcf.messages.encoding import encode
 from hybridcf.messages.events import MARK_BYTES
 from worker.app import RELEASE_EVERY_S
+from worker.cli.tune import outcome_of, run_rounds
 from worker.kafka.topics import qualified
 from worker.local import LocalStack, LocalWorker
 from worker.runtime.budget import MB
@@ -37,6 +40,7 @@ from worker.store.keys import Keys
 EVENTS_A_VISIT = 4
 BYTES_A_MARK = MARK_BYTES + np.dtype(np.float64).itemsize
 N_ASKED, ASKED_PER_S = 2000, 100
+VIEWS_PER_S = 1000
 _VISITS_AT_ONCE = 10_000
 _KINDS = np.array(["view"] * 17 + ["cart"] * 2 + ["purchase"])
 _START = time.time() - 366 * 86_400
@@ -137,6 +141,8 @@ def push(stack: LocalStack, settings: Settings, n_events: int, n_users: int, n_i
     report("Peak memory of the worker", peak.own / MB, "MB")
     report("With its children", peak.with_children / MB, "MB")
     report("Redis, all included", system.redis.info("memory")["used_memory"] / n_events, "B/event")
+    if settings.tune_interval_s:
+        tune_under_traffic(system, n_users, n_items, peak)
     time_sleepers(system, n_users)
     worker.kill()
     peak.own, started = 0, time.perf_counter()
@@ -170,6 +176,27 @@ def time_tenths(stack: LocalStack, system: Deployment, n_events: int, peak: Peak
             flush=True,
         )
         yield n_stored / seconds
+
+
+def tune_under_traffic(system: Deployment, n_users: int, n_items: int, peak: PeakMemory) -> None:
+    """The first round trains the vectors from nothing, and the second holds them while it makes new ones."""
+
+    def views(rounds: Future[Any]) -> Iterator[Record]:
+        rng = np.random.default_rng()
+        while not rounds.done():
+            user_id, item_id = f"u{n_users - int(n_users ** rng.random())}", f"i{int(n_items ** rng.random()) - 1}"
+            yield "interactions", user_id, encode({"user_id": user_id, "item_id": item_id, "event": "view"})
+
+    for _ in range(2):
+        peak.with_children = 0
+        with ThreadPoolExecutor(1) as thread:
+            rounds = thread.submit(run_rounds, system.settings)
+            publish(system.settings, views(rounds), VIEWS_PER_S)
+        print(outcome_of(rounds.result()[0]))
+        report(f"Peak with children, during {VIEWS_PER_S:,} views/s", peak.with_children / MB, "MB")
+    system.rest()
+    status = system.asker.ask(kind="status")["status"]
+    report("Users who are awake", status["n_users"] - status["n_asleep"], "")
 
 
 def time_sleepers(system: Deployment, n_users: int) -> None:
@@ -221,9 +248,10 @@ def main() -> None:
     parser.add_argument("--items", type=int, help="by default one for every 500 events")
     parser.add_argument("--memory-mb", type=int, default=870)
     parser.add_argument("--visitors", type=int, help="measure what so many visitors leave behind when they are erased")
+    parser.add_argument("--tuning", action="store_true", help="keep room for tuning, and then run two rounds")
     options = parser.parse_args()
     with TemporaryDirectory() as folder, LocalStack(Path(folder)) as stack, ExitStack() as cleanup:
-        settings = stack.connect(Settings(tune_interval_s=0))
+        settings = stack.connect(Settings(tune_interval_s=86_400 if options.tuning else 0))
         if options.visitors:
             return come_and_go(stack, settings, options.visitors, cleanup)
         n_events = options.events // EVENTS_A_VISIT * EVENTS_A_VISIT

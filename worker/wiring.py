@@ -57,7 +57,7 @@ class Worker:
         self.sources: list[SourceRunner] = []
         self.rows = RowRefresher(store, self.replica, self.membership, pacer)
         self.compactor = Compactor(store, self.replica, self.membership, pacer.backlog, self.room)
-        self.tuner = Tuner(store, self.replica, self.membership, topic)
+        self.tuner = Tuner(store, self.replica, self.membership, topic, self.room)
         self.reporter = Reporter(store, self.replica, self.membership, self.room)
         self.shown_lists = ShownListCounter(store)
         self.dispatcher = Dispatcher(self.replica, cluster, self.sleepers, self.shown_lists.count)

@@ -81,7 +81,7 @@ class Reporter:
     async def _work_out(self, local: LocalState) -> tuple[StoredReport, str]:
         """A child tallies the sleepers whenever they would fill the spare memory, and the last adds all others."""
         size, engine = self._room.memory_mb * budget.MB, local.engine
-        most_bytes = max(SLEEPERS_SHARE * size, size - budget.needed_bytes(*engine.footprint()))
+        most_bytes = max(SLEEPERS_SHARE * size, size - self._room.needed_bytes())
         chosen, tallies = Participants(engine.state), list[Tally]()
         with self._room.sleepers.watching(chosen) as asleep:
 

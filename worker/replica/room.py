@@ -14,6 +14,7 @@ from worker.replica.gate import Gate
 from worker.replica.local_state import LocalState
 from worker.replica.sleepers import SleeperReader
 from worker.runtime import budget
+from worker.runtime.memory import uses_more_than
 from worker.runtime.pacing import Pacer
 from worker.settings import SettingsError, variable
 from worker.store import Store
@@ -30,6 +31,7 @@ _LOOK_EVERY_S = 1.0
 _FEWEST_EVENTS_BETWEEN_LOOKS, _MOST_BYTES_AN_EVENT = 10_000, 20_000
 _WARN_EVERY_S = 60.0
 _STUCK_AFTER_S = 60.0
+_MEASURE_EVERY_S = 0.25
 _LEAST_UNSTORED_BYTES = 8 * budget.MB
 # A worker loads its state afresh once most of its slots are empty, if they are this many and it has been quiet.
 _SPARE_SLOTS, _QUIET_S = 10_000, 3.0
@@ -43,6 +45,7 @@ class Room:
         self.gate = Gate(store, replica, self.sleepers)
         self.memory_mb = store.settings.memory_mb or budget.default_mb()
         self._n_bytes = (self.memory_mb - budget.BASE_MB) * budget.MB
+        self._window = store.settings.tune_window or DEFAULT_SIZE
         self._looked_at = self._warned_at = self._busy_at = -_WARN_EVERY_S
         self._n_events_then = 0
         self._spare_bytes = 0
@@ -58,6 +61,17 @@ class Room:
                 f"The program and the catalogue alone need {needed_mb:,} MB, and "
                 f"{variable('memory_mb')} is {self.memory_mb:,}. Raise it, with room for some users too."
             )
+
+    def needed_bytes(self) -> int:
+        """With the timer on, a tuning round may start at any moment, so its memory is kept free."""
+        engine = self._replica.engine
+        n_tuned_on = min(self._window, engine.state.timeline.size) if self._store.settings.tune_interval_s else 0
+        return budget.needed_bytes(*engine.footprint(), n_tuned_on)
+
+    async def until_exceeded(self) -> None:
+        """Returns once the worker and its children really use more than its size."""
+        while not await asyncio.to_thread(uses_more_than, self.memory_mb * budget.MB):
+            await asyncio.sleep(_MEASURE_EVERY_S)
 
     @property
     def wants_compaction(self) -> bool:
@@ -106,7 +120,7 @@ class Room:
     async def _surplus(self, local: LocalState) -> list[str]:
         """The next users to put to sleep."""
         state = local.engine.state
-        needed = budget.needed_bytes(*local.engine.footprint())
+        needed = self.needed_bytes()
         surplus = needed - self.memory_mb * budget.MB
         self._spare_bytes = -surplus
         metrics.MEMORY_NEEDED.set(needed)
@@ -118,9 +132,8 @@ class Room:
         user_ids = []
         if self._store.format >= 2:
             n_freed = int((surplus + SLACK_SHARE * self._n_bytes) / budget.USERS_FACTOR)
-            window = self._store.settings.tune_window or DEFAULT_SIZE
             async with local.whole:
-                user_ids = await asyncio.to_thread(least_recent, state, n_freed, window, MOST_IN_AN_ENTRY)
+                user_ids = await asyncio.to_thread(least_recent, state, n_freed, self._window, MOST_IN_AN_ENTRY)
         if not user_ids:
             self._warn(
                 f"The catalogue and the users who cannot sleep need {math.ceil(needed / budget.MB):,} MB, "

@@ -1,6 +1,8 @@
-"""Returns freed memory to the system."""
+"""Measures the memory that a worker uses, and returns what it has freed to the system."""
 
 import ctypes
+
+import psutil
 
 # glibc keeps what a load or a backlog has freed, which can be more than the model itself. Other C libraries lack this.
 _LIBC = ctypes.CDLL(None)
@@ -21,3 +23,17 @@ def release_freed() -> None:
     """It releases the GIL, so call it in a thread."""
     if _IS_GLIBC:
         _LIBC.malloc_trim(0)
+
+
+def uses_more_than(n_bytes: int) -> bool:
+    """Counts this process's resident pages, and those that a child shares with nobody. Call it in a thread."""
+    own = psutil.Process()
+    left, children = n_bytes - own.memory_info().rss, own.children()
+    try:
+        # The first sum is never the smaller one, and it needs no walk over each child's pages.
+        return bool(
+            sum(child.memory_info().rss for child in children) > left
+            and sum(child.memory_full_info().uss for child in children) > left
+        )
+    except psutil.Error:  # A child has just ended.
+        return False

@@ -1,5 +1,6 @@
 """The tuning agent's work: when a round is due, and what becomes of its outcome."""
 
+import asyncio
 import contextlib
 import logging
 import time
@@ -15,7 +16,10 @@ from hybridcf.messages.rounds import Round, VectorPart
 from worker.background.membership import Membership
 from worker.monitoring import metrics
 from worker.replica.follower import Replica
+from worker.replica.room import Room
 from worker.runtime.fork import ChildError, StreamingChild
+from worker.runtime.memory import release_freed
+from worker.settings import variable
 from worker.store import Store, tuning_orders
 from worker.store.vectors import VECTORS_FORMAT, append_vectors
 from worker.store.weights import (
@@ -40,17 +44,23 @@ def _round(engine: Engine, model: str, budget_s: float, seed: int, trains: bool)
     """The parts of any new vectors, one by one so that none holds up the worker's loop, and then the outcome."""
     import_module("scipy.optimize")  # The worker spares itself this import, and the round's budget should not pay.
     parts: list[VectorPart] = []
-    result = engine.run_round(model, budget_s=budget_s, seed=seed, take_vectors=parts.extend if trains else None)
+
+    def take_vectors(trained: list[VectorPart]) -> None:
+        parts.extend(trained)
+        release_freed()  # The search that follows would not use what training has left.
+
+    result = engine.run_round(model, budget_s=budget_s, seed=seed, take_vectors=take_vectors if trains else None)
     yield from parts
     yield result
 
 
 class Tuner:
-    def __init__(self, store: Store, replica: Replica, membership: Membership, topic: WeightsTopic) -> None:
+    def __init__(self, store: Store, replica: Replica, membership: Membership, topic: WeightsTopic, room: Room) -> None:
         self._store = store
         self._replica = replica
         self._membership = membership
         self._topic = topic
+        self._room = room
         self._published: object = None
         self._published_as_of: float | None = None  # the time of the latest change that was looked at
 
@@ -109,16 +119,12 @@ class Tuner:
         local = self._replica.local
         budget_s = self._store.settings.tune_budget_s
         trains = local.engine.models[model].READS_VECTORS and self._store.format >= VECTORS_FORMAT
-        parts: list[VectorPart] = []
         try:
             async with local.whole:
                 # The same data gets the same seed, so that asking again cannot fish for a lucky win.
                 work = partial(_round, local.engine, model, budget_s, self._events(), trains)
                 child = StreamingChild(work, niceness=10)
-            with child:
-                results = child.results(SLOWDOWN * budget_s + GRACE_S + trains * TRAINING_GRACE_S)
-                while isinstance(result := await anext(results), VectorPart):
-                    parts.append(result)
+            result, parts = await self._outcome_of(child, SLOWDOWN * budget_s + GRACE_S + trains * TRAINING_GRACE_S)
         except ChildError as error:
             log.error("The tuning round of %s failed: %s", model, error)
             return await noted(Round(model, "skipped", "the worker's log says why"), failed=True)
@@ -126,6 +132,30 @@ class Tuner:
             result.outcome = "kept"
             result.reason = "the live weights or the stored state changed during the round"
         return await noted(result)
+
+    async def _outcome_of(
+        self, child: StreamingChild[Round | VectorPart], timeout_s: float
+    ) -> tuple[Round, list[VectorPart]]:
+        """A round is what can best be spared, so it ends as soon as memory runs out."""
+        parts = []
+        with child:
+            exceeded = asyncio.create_task(self._room.until_exceeded())
+            exceeded.add_done_callback(child.abandon)
+            try:
+                results = child.results(timeout_s)
+                while isinstance(result := await anext(results), VectorPart):
+                    parts.append(result)
+            except ChildError:
+                if not exceeded.done():
+                    raise
+                exceeded.result()
+                size = f"{self._room.memory_mb:,} MB"
+                raise ChildError(
+                    f"the worker's {size} ran out. If that recurs, raise {variable('memory_mb')}"
+                ) from None
+            finally:
+                exceeded.cancel()
+        return result, parts
 
     async def _make_live(self, live: StoredWeights, result: Round, parts: list[VectorPart]) -> bool:
         # The vectors come first, because the new weights count on them.

@@ -2,16 +2,24 @@
 
 import asyncio
 import contextlib
+import dataclasses
+import time
+
+import pytest
 
 from hybridcf.changes import EntityBatch, RatingBatch, Sleep
 from hybridcf.messages.events import Erasure
+from hybridcf.messages.rounds import Round
 from worker.background.compaction import compact
 from worker.replica import room as rooms
 from worker.replica.follower import Replica
 from worker.replica.loading import load
+from worker.runtime.budget import MB
+from worker.runtime.fork import ChildError, StreamingChild
 from worker.runtime.pacing import Pacer
 from worker.store import Store, number
 from worker.store.entries import Entry
+from worker.tuning.agent import Tuner
 
 
 class NoWeights:
@@ -70,3 +78,26 @@ def test_a_long_wait_for_a_compaction_is_reported_until_one_comes(settings, monk
 
     asyncio.run(run())
     assert "no compaction stores" in caplog.text
+
+
+def test_memory_is_kept_free_for_tuning_only_while_its_timer_is_on(settings):
+    async def needed_with(interval_s):
+        async with with_room(dataclasses.replace(settings, tune_interval_s=interval_s)) as (store, replica, room):
+            await store.append(Entry([RatingBatch.of((f"u{k % 50}", f"i{k // 50}", 4, 1000) for k in range(1000))]))
+            await replica.step()
+            return room.needed_bytes()
+
+    assert asyncio.run(needed_with(300)) - asyncio.run(needed_with(0)) == pytest.approx(3.5 * MB, rel=0.01)
+
+
+def test_a_tuning_round_ends_when_the_workers_memory_runs_out(settings):
+    kept = Round("adaptive", "kept", "nothing won")
+
+    async def outcome_with(memory_mb, seconds):
+        async with with_room(dataclasses.replace(settings, memory_mb=memory_mb)) as (store, replica, room):
+            child = StreamingChild(lambda: [time.sleep(seconds) or kept], niceness=0)
+            return await Tuner(store, replica, None, None, room)._outcome_of(child, timeout_s=600)
+
+    assert asyncio.run(outcome_with(1_000_000, 0.5)) == (kept, [])
+    with pytest.raises(ChildError, match=r"the worker's 1 MB ran out\. If that recurs, raise HYBRIDCF_MEMORY_MB"):
+        asyncio.run(outcome_with(1, 600))

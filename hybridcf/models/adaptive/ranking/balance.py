@@ -64,7 +64,8 @@ class Trial:
     """Cases that are kept whole, so that any weights can be tried on their lists."""
 
     def __init__(self) -> None:
-        self._tables: list[np.ndarray] = []
+        # These are most of a round's memory, so each keeps only its rows that are not all zero, and in 16 bits.
+        self._tables: list[tuple[Bools, np.ndarray]] = []
         self._situations: list[Doubles] = []
         self._items: list[Indices] = []
         self._is_right: list[Bools] = []  # by candidate; for a like or a dislike, whether it is a lookalike
@@ -73,7 +74,8 @@ class Trial:
     def add(self, case: Case, table: Floats) -> None:
         question, place = case.prompt.question, case.prompt.place
         is_right = table[ROW.corated] > 0 if question in (LIKED, DISLIKED) else np.isin(case.items, case.prompt.targets)
-        self._tables.append(table[_UNSEEN_ROWS].astype(np.float16))
+        is_kept = _UNSEEN_ROWS & table.any(axis=1)
+        self._tables.append((is_kept[_UNSEEN_ROWS], table[is_kept].astype(np.float16)))
         self._situations.append(case.situation)
         self._items.append(case.items)
         self._is_right.append(is_right)
@@ -87,15 +89,17 @@ class Trial:
             for k, (_, network) in enumerate(formulas)
             if len(network.outputs)
         }
-        scores = []
-        for situation, halves in zip(self._situations, self._tables, strict=True):
-            table = halves.astype(np.float32)
-            scores.append(situation[: len(CONTEXTS)].astype(np.float32) @ weights @ table)
-            for k, network in networks.items():
-                scores[-1][k] += network.scores(table, situation)
         starts = np.cumsum([0, *map(len, self._items)])
+        scores = np.empty((len(formulas), starts[-1]), np.float32)
+        by_case = np.split(scores, starts[1:-1], axis=1)
+        for own, situation, (is_kept, halves) in zip(by_case, self._situations, self._tables, strict=True):
+            table = np.zeros((len(is_kept), own.shape[1]), np.float32)
+            table[is_kept] = halves
+            own[:] = situation[: len(CONTEXTS)].astype(np.float32) @ weights @ table
+            for k, network in networks.items():
+                own[k] += network.scores(table, situation)
         cases = np.array(self._cases, [("question", "O"), ("place", "i8"), ("n_right", "i8"), ("is_regular", "?")])
-        return Judge(np.hstack(scores), starts, np.concatenate(self._items), np.concatenate(self._is_right), cases)
+        return Judge(scores, starts, np.concatenate(self._items), np.concatenate(self._is_right), cases)
 
 
 class Judge:

@@ -120,6 +120,7 @@ def _fit(
             curves[question].append(loss)
         if question == NEW:
             for_both, _ = polish(own.fitting().beside(network), best, prior, deadline)
+            del own, of_next  # The round's memory peaks in the next step.
             best, network = balance(trial, network, best, for_both, rng, deadline)
         new |= genes.named(question, best if question == NEW else genes.with_dislikes_of(prior, best))
         new |= network.named(question)
