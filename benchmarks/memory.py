@@ -142,7 +142,7 @@ def push(stack: LocalStack, settings: Settings, n_events: int, n_users: int, n_i
     report("With its children", peak.with_children / MB, "MB")
     report("Redis, all included", system.redis.info("memory")["used_memory"] / n_events, "B/event")
     if settings.tune_interval_s:
-        tune_under_traffic(system, n_users, n_items, peak)
+        return tune_under_traffic(system, n_users, n_items, peak)
     time_sleepers(system, n_users)
     worker.kill()
     peak.own, started = 0, time.perf_counter()
@@ -194,9 +194,6 @@ def tune_under_traffic(system: Deployment, n_users: int, n_items: int, peak: Pea
             publish(system.settings, views(rounds), VIEWS_PER_S)
         print(outcome_of(rounds.result()[0]))
         report(f"Peak with children, during {VIEWS_PER_S:,} views/s", peak.with_children / MB, "MB")
-    system.rest()
-    status = system.asker.ask(kind="status")["status"]
-    report("Users who are awake", status["n_users"] - status["n_asleep"], "")
 
 
 def time_sleepers(system: Deployment, n_users: int) -> None:

@@ -69,6 +69,11 @@ class SimilarityRows:
         (similar_users,), (corated, sequences) = self.sides["user"].tables, self.sides["item"].tables
         return similar_users.rows, corated.rows, sequences.rows
 
+    def discard(self) -> None:
+        """Free every row, which leaves them all stale."""
+        self.sides = {side: SideRows(sizes) for side, sizes in SIZES.items()}
+        self._n_held = -1, -1
+
     def hold_entities(self) -> None:
         n_users, n_items = len(self._state.users.ids), len(self._state.items.ids)
         if (n_users, n_items) == self._n_held:

@@ -43,6 +43,7 @@ TRAINING_GRACE_S = SLOWDOWN * 300.0
 def _round(engine: Engine, model: str, budget_s: float, seed: int, trains: bool) -> Iterator[Round | VectorPart]:
     """The parts of any new vectors, one by one so that none holds up the worker's loop, and then the outcome."""
     import_module("scipy.optimize")  # The worker spares itself this import, and the round's budget should not pay.
+    engine.rows.discard()  # A round builds its own, and would keep an old copy of each that the worker rewrites.
     parts: list[VectorPart] = []
 
     def take_vectors(trained: list[VectorPart]) -> None:

@@ -1,5 +1,7 @@
 """Tuning sees no future, promotes only real gains, and follows a change of taste."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -158,3 +160,12 @@ def test_undated_cases_are_asked_for_after_short_and_long_absences(data):
     prompts = [Prompt(k, NEW, window.cases.users.item(k), [window.cases.items[k]]) for k in range(8)]
     moments = [case.asker.now for case in Replay(window).cases(prompts, STRENGTHS)]
     assert min(moments) == 0 < 30 * 86_400 < max(moments)
+
+
+def test_a_round_needs_none_of_the_live_similarity_rows(data):
+    engine = learn(Recommender(), data)
+    with_rows = [engine.run_round(model).weights for model in engine.model_names]
+    held = weakref.ref(engine.rows.tables()[0].other)
+    engine.rows.discard()
+    assert held() is None
+    assert [engine.run_round(model).weights for model in engine.model_names] == with_rows
