@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from operator import methodcaller
 from typing import Any, get_args
 
@@ -321,6 +322,8 @@ class Engine:
         """
         seed = self._seed if seed is None else seed
         rng = np.random.default_rng(seed)
+        # Serving does without SciPy. It brings a BLAS of its own, which the limit below reaches only if it is loaded.
+        import_module("scipy.optimize")
         # The matrices are small. More threads would spin while they wait for each other, on cores that serving needs.
         with self._lock, threadpool_limits(1):
             started = time.monotonic()

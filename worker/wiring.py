@@ -83,7 +83,7 @@ class Worker:
         await warming
         gc.collect()  # The toy engines would otherwise be frozen below, with all else.
         load = partial(open_local_state, store, topic, pacer)
-        gc.disable()  # A load makes millions of objects and no cycles, and each full collection would walk them all.
+        gc.disable()  # A load makes millions of objects, and each full collection would walk them all.
         try:
             local = await retried(load, is_outage, settings.connect_timeout_s, "Redis")
             gc.freeze()

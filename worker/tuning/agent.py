@@ -6,7 +6,6 @@ import logging
 import time
 from collections.abc import Iterator
 from functools import partial
-from importlib import import_module
 
 import msgspec
 from confluent_kafka import KafkaException
@@ -42,7 +41,6 @@ TRAINING_GRACE_S = SLOWDOWN * 300.0
 
 def _round(engine: Engine, model: str, budget_s: float, seed: int, trains: bool) -> Iterator[Round | VectorPart]:
     """The parts of any new vectors, one by one so that none holds up the worker's loop, and then the outcome."""
-    import_module("scipy.optimize")  # The worker spares itself this import, and the round's budget should not pay.
     engine.rows.discard()  # A round builds its own, and would keep an old copy of each that the worker rewrites.
     parts: list[VectorPart] = []
 
