@@ -18,7 +18,7 @@ from worker.replica.follower import Replica
 from worker.replica.loading import load
 from worker.replica.sleepers import SleeperReader
 from worker.runtime import supervisor
-from worker.runtime.budget import BASE_MB
+from worker.runtime.budget import BASE_MB, MB
 from worker.runtime.pacing import Pacer
 from worker.store.compaction import tend
 from worker.store.entries import Entry
@@ -131,7 +131,7 @@ def test_a_report_whose_sleepers_do_not_fit_adds_them_up_in_slices(run, monkeypa
         async with with_sleepers(store) as (replica, sleepers):
             await store_changes(store, replica, *changes, Sleep(buyers[3:]))
             replica.local.note_compacted(replica.local.compacted_until)
-            room = SimpleNamespace(memory_mb=BASE_MB, sleepers=sleepers)
+            room = SimpleNamespace(memory_mb=BASE_MB, needed_bytes=lambda: BASE_MB * MB, sleepers=sleepers)
             reporter = reporting.Reporter(store, replica, SimpleNamespace(is_leader=True), room)
             asking = asyncio.create_task(_fresh_report(store))
             while not asking.done():
